@@ -1,0 +1,64 @@
+//! The payload of a log record: a version byte, then changes, each a tag and a length-prefixed body.
+
+use crate::domains::Domain;
+use crate::record::Record;
+use crate::wire::{Cursor, Malformed, put_field};
+
+pub(crate) const VERSION: u8 = 1;
+pub(crate) const PUT: u8 = 1;
+pub(crate) const DOMAIN: u8 = 2;
+pub(crate) const RESERVE: u8 = 3;
+
+pub(crate) enum Change<'a> {
+    /// The body that [`Put::parse`] reads, and what it read.
+    Put(&'a [u8], Put<'a>),
+    Domain(Domain),
+    /// Counter values below this may have been minted.
+    Reserve(u64),
+}
+
+/// The whole new state of one key.
+#[derive(Clone, Copy)]
+pub(crate) struct Put<'a> {
+    /// Whether the key held a link that was not deleted. With this, replay counts links without reading a segment.
+    pub replaces_link: bool,
+    pub body: &'a [u8],
+    pub record: Record<'a>,
+    pub details: &'a [u8],
+}
+
+impl<'a> Put<'a> {
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut cursor = Cursor(bytes);
+        let replaces_link = cursor.byte()? != 0;
+        let body = cursor.field()?;
+        Some(Self { replaces_link, body, record: Record::parse(body, None)?, details: cursor.0 })
+    }
+}
+
+pub(crate) fn encode_put(out: &mut Vec<u8>, replaces_link: bool, body: &[u8], details: &[u8]) {
+    out.push(replaces_link.into());
+    put_field(out, body);
+    out.extend_from_slice(details);
+}
+
+pub(crate) fn for_each<'a>(
+    payload: &'a [u8],
+    mut apply: impl FnMut(Change<'a>) -> Result<(), Malformed>,
+) -> Result<(), Malformed> {
+    let mut cursor = Cursor(payload);
+    if cursor.byte() != Some(VERSION) {
+        return Err(Malformed("change list"));
+    }
+    while let Some(tag) = cursor.byte() {
+        let change = cursor.field().and_then(|body| match tag {
+            PUT => Put::parse(body).map(|put| Change::Put(body, put)),
+            DOMAIN => postcard::from_bytes(body).ok().map(Change::Domain),
+            RESERVE => Cursor(body).varint().map(Change::Reserve),
+            _ => None,
+        });
+        apply(change.ok_or(Malformed("change"))?)?;
+    }
+    Ok(())
+}

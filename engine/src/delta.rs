@@ -1,0 +1,151 @@
+//! Changes not yet folded into segments.
+//!
+//! The delta is a stack of immutable hash tables, each several times smaller than the one below. Publishing shares
+//! the stack and copies only small layers, so its cost does not follow the size of the delta.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hashbrown::HashTable;
+
+use crate::change::Put;
+use crate::domains::DomainId;
+use crate::key::Hashes;
+
+/// A layer is merged into the one below once that is at most this many times larger.
+const LAYER_RATIO: usize = 8;
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub hashes: Hashes,
+    /// A slice of the log record that brought it.
+    pub bytes: Bytes,
+}
+
+impl Entry {
+    #[inline]
+    pub fn put(&self) -> Put<'_> {
+        Put::parse(&self.bytes).expect("an entry is parsed before it is applied")
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Layer {
+    exact: HashTable<Entry>,
+    /// Links that ignore case, by home hash. These are candidates: the key's newest record decides.
+    caseless: HashTable<Entry>,
+}
+
+impl Layer {
+    pub fn insert(&mut self, entry: Entry) {
+        if entry.put().record.ignores_case() {
+            upsert(&mut self.caseless, entry.clone(), |entry| entry.hashes.home);
+        }
+        upsert(&mut self.exact, entry, |entry| entry.hashes.exact);
+    }
+
+    #[inline]
+    pub fn get(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Option<&Entry> {
+        self.exact
+            .find(hashes.exact, |entry| entry.hashes.exact == hashes.exact && entry.put().record.has_key(domain, path))
+    }
+
+    #[inline]
+    pub fn caseless(&self, home: u64) -> impl Iterator<Item = &Entry> {
+        self.caseless.iter_hash(home).filter(move |entry| entry.hashes.home == home)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.exact.iter()
+    }
+}
+
+fn upsert(table: &mut HashTable<Entry>, entry: Entry, hash: fn(&Entry) -> u64) {
+    let same_key = |held: &Entry| {
+        held.hashes.exact == entry.hashes.exact && {
+            let record = entry.put().record;
+            held.put().record.has_key(record.domain, record.path)
+        }
+    };
+    table.entry(hash(&entry), same_key, hash).insert(entry);
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Delta {
+    /// Oldest first.
+    layers: Vec<Arc<Layer>>,
+    /// How many of the oldest layers a running fold has taken. They must stay as they are.
+    frozen: usize,
+}
+
+impl Delta {
+    #[inline]
+    pub fn newest_first(&self) -> impl Iterator<Item = &Layer> {
+        self.layers.iter().rev().map(Arc::as_ref)
+    }
+
+    pub fn insert(&mut self, entry: Entry) {
+        // While no reader shares the top layer, as in recovery and import, it simply grows.
+        if let Some(top) = self.layers[self.frozen..].last_mut().and_then(Arc::get_mut) {
+            return top.insert(entry);
+        }
+        let mut layer = Layer::default();
+        layer.insert(entry);
+        self.layers.push(Arc::new(layer));
+    }
+
+    /// Restores the ratio between layers, after a batch of inserts.
+    pub fn settle(&mut self) {
+        while let [.., below, top] = &mut self.layers[self.frozen..]
+            && below.exact.len() <= LAYER_RATIO * top.exact.len()
+        {
+            let below = Arc::make_mut(below);
+            top.entries().for_each(|entry| below.insert(entry.clone()));
+            self.layers.pop();
+        }
+    }
+
+    pub fn freeze(&mut self) {
+        self.frozen = self.layers.len();
+    }
+
+    pub fn thaw(&mut self) {
+        self.frozen = 0;
+    }
+
+    pub fn drop_frozen(&mut self) {
+        self.layers.drain(..self.frozen);
+        self.frozen = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::change;
+    use crate::record;
+
+    /// Entries copied for each of `commits` one-link commits, with a reader holding every published delta.
+    fn copies_per_commit(commits: u64) -> f64 {
+        let mut delta = Delta::default();
+        let mut copied = 0;
+        for number in 0..commits {
+            let published = delta.clone();
+            let (mut body, mut bytes) = (Vec::new(), Vec::new());
+            record::encode_erased(&mut body, DomainId::ANY, &number.to_le_bytes());
+            change::encode_put(&mut bytes, false, &body, &[]);
+            let hash = xxhash_rust::xxh3::xxh3_64(&body);
+            delta.insert(Entry { hashes: Hashes { exact: hash, home: hash }, bytes: bytes.into() });
+            delta.settle();
+            let shared = |layer: &&Arc<Layer>| published.layers.iter().any(|old| Arc::ptr_eq(old, layer));
+            copied += delta.layers.iter().filter(|layer| !shared(layer)).map(|layer| layer.exact.len()).sum::<usize>();
+            assert!(delta.layers.len() <= 6);
+        }
+        copied as f64 / commits as f64
+    }
+
+    #[test]
+    fn publishing_copies_a_few_entries_however_large_the_delta_is() {
+        assert!(copies_per_commit(50_000) < 40.0);
+    }
+}

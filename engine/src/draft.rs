@@ -1,0 +1,171 @@
+//! Changes being collected for one log record. Reads see them, so requests in one group commit see each other.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashTable;
+
+use crate::change::{self, Put};
+use crate::domains::{Domain, DomainId, Domains};
+use crate::key::{Hashes, Host, Key};
+use crate::link::{Link, Target};
+use crate::path::{fold_case, without_slash};
+use crate::record::{self, Record};
+use crate::segment::Damage;
+use crate::view::{Stored, View, locate};
+use crate::wire::{put_field, put_varint};
+
+pub struct Draft<'a> {
+    view: &'a View,
+    domains: Arc<Domains>,
+    payload: Vec<u8>,
+    /// The newest put of each key, by home hash.
+    puts: HashTable<(Hashes, Range<usize>)>,
+    last_serial: u64,
+    reserved: u64,
+    patterns: usize,
+    body: Vec<u8>,
+    space: Vec<u8>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(view: &'a View) -> Self {
+        Self {
+            view,
+            domains: Arc::clone(&view.domains),
+            payload: vec![change::VERSION],
+            puts: HashTable::new(),
+            last_serial: view.counters.last_serial,
+            reserved: view.counters.reserved,
+            patterns: view.patterns.len(),
+            body: Vec::new(),
+            space: Vec::new(),
+        }
+    }
+
+    pub fn get(&mut self, key: &Key) -> Result<Option<Link>, Damage> {
+        let Some((domain, hashes)) = locate(&self.domains, key, &mut self.space) else { return Ok(None) };
+        self.find(hashes, domain, key.code.as_str().as_bytes())?.map(|found| found.to_link(&self.domains)).transpose()
+    }
+
+    /// The links that ignore case and whose code is another letter case of `key`'s, in whatever state.
+    pub fn caseless_twins(&mut self, key: &Key) -> Result<Vec<Link>, Damage> {
+        let Some((domain, hashes)) = locate(&self.domains, key, &mut self.space) else { return Ok(Vec::new()) };
+        let path = key.code.as_str().as_bytes();
+        let folded = fold_case(path, &mut self.space).to_vec();
+        let drafted = self.puts.iter_hash(hashes.home).map(|(_, range)| drafted(&self.payload, range).record);
+        let mut paths: Vec<&[u8]> = drafted.filter(Record::ignores_case).map(|record| record.path).collect();
+        let stem = without_slash(&folded);
+        self.view.for_each_caseless(hashes.home, domain, stem, &mut self.space, |record| paths.push(record.path))?;
+        paths.sort_unstable();
+        paths.dedup();
+
+        let mut twins = Vec::new();
+        for other in paths {
+            if other != path && fold_case(other, &mut self.space) == folded {
+                let hashes = Hashes::new(self.domains.seed(domain), other, &mut self.space);
+                if let Some(found) = self.find(hashes, domain, other)?.filter(|found| found.record.ignores_case()) {
+                    twins.push(found.to_link(&self.domains)?);
+                }
+            }
+        }
+        Ok(twins)
+    }
+
+    fn find(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Result<Option<Stored<'_>>, Damage> {
+        match self.puts.find(hashes.home, |held| is_key(&self.payload, held, hashes, domain, path)) {
+            Some((_, range)) => Ok(Stored::of(drafted(&self.payload, range))),
+            None => self.view.find(hashes, domain, path),
+        }
+    }
+
+    /// A number above every serial and pattern rank so far.
+    pub fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    pub fn patterns(&self) -> usize {
+        self.patterns
+    }
+
+    /// Creates or replaces the link under `link.key`. A host not seen before becomes a domain that is not isolated.
+    /// The code of a link with a pattern rank must be a valid [`crate::Pattern`].
+    pub fn put(&mut self, link: &Link) -> Result<(), Damage> {
+        let domain = link.key.host.as_ref().map_or(DomainId::ANY, |host| {
+            self.domains.find(host.as_str().as_bytes()).unwrap_or_else(|| self.add_domain(host.clone(), false, None))
+        });
+        let path = link.key.code.as_str().as_bytes();
+        self.body.clear();
+        record::encode(&mut self.body, domain, path, link.serial, &link.rules, link.target.as_str().as_bytes());
+        self.put_body(domain, path, &link.details)?;
+        self.patterns += usize::from(link.rules.pattern_rank.is_some());
+        Ok(())
+    }
+
+    /// Forgets the key altogether, unlike a deletion, which stays as a record.
+    pub fn erase(&mut self, key: &Key) -> Result<(), Damage> {
+        let Some((domain, _)) = locate(&self.domains, key, &mut self.space) else { return Ok(()) };
+        let path = key.code.as_str().as_bytes();
+        self.body.clear();
+        record::encode_erased(&mut self.body, domain, path);
+        self.put_body(domain, path, &[])
+    }
+
+    fn put_body(&mut self, domain: DomainId, path: &[u8], details: &[u8]) -> Result<(), Damage> {
+        let hashes = Hashes::new(self.domains.seed(domain), path, &mut self.space);
+        let old = self.find(hashes, domain, path)?.map(|old| old.record.rules());
+        self.patterns -= usize::from(old.is_some_and(|rules| rules.pattern_rank.is_some()));
+        self.space.clear();
+        change::encode_put(&mut self.space, old.is_some_and(|rules| rules.deleted_at.is_none()), &self.body, details);
+        self.payload.push(change::PUT);
+        put_field(&mut self.payload, &self.space);
+        let range = self.payload.len() - self.space.len()..self.payload.len();
+        let same_key = |held: &_| is_key(&self.payload, held, hashes, domain, path);
+        self.puts.entry(hashes.home, same_key, |(hashes, _)| hashes.home).insert((hashes, range));
+        Ok(())
+    }
+
+    pub fn set_domain(&mut self, host: Host, isolated: bool, fallback: Option<Target>) {
+        self.add_domain(host, isolated, fallback);
+    }
+
+    fn add_domain(&mut self, host: Host, isolated: bool, fallback: Option<Target>) -> DomainId {
+        let domain = Domain { host, isolated, fallback };
+        self.payload.push(change::DOMAIN);
+        put_field(&mut self.payload, &postcard::to_stdvec(&domain).expect("a domain is plain data"));
+        Arc::make_mut(&mut self.domains).set(domain)
+    }
+
+    pub fn reserved(&self) -> u64 {
+        self.reserved
+    }
+
+    /// Marks the minting counter's values below `until` as spent, should this process stop.
+    pub fn reserve(&mut self, until: u64) {
+        self.reserved = self.reserved.max(until);
+        self.space.clear();
+        put_varint(&mut self.space, until);
+        self.payload.push(change::RESERVE);
+        put_field(&mut self.payload, &self.space);
+    }
+
+    pub fn payload_bytes(&self) -> usize {
+        self.payload.len()
+    }
+
+    /// The log record's payload, or `None` if nothing changed.
+    pub fn finish(mut self) -> Option<bytes::Bytes> {
+        // The delta holds on to this buffer until the next checkpoint.
+        self.payload.shrink_to_fit();
+        (self.payload.len() > 1).then(|| self.payload.into())
+    }
+}
+
+fn drafted<'a>(payload: &'a [u8], range: &Range<usize>) -> Put<'a> {
+    Put::parse(&payload[range.clone()]).expect("the draft wrote this put")
+}
+
+fn is_key(payload: &[u8], held: &(Hashes, Range<usize>), hashes: Hashes, domain: DomainId, path: &[u8]) -> bool {
+    held.0.exact == hashes.exact && drafted(payload, &held.1).record.has_key(domain, path)
+}

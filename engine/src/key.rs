@@ -1,0 +1,172 @@
+//! What a link is filed under: an optional host and a code.
+
+use std::fmt;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use unicode_normalization::char::is_public_assigned;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::limits::{CODE_BYTES, HOST_BYTES};
+use crate::path::{self, Normaliser};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    /// `None` for a link that answers on every host.
+    pub host: Option<Host>,
+    pub code: Code,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.host.as_ref().map_or("", Host::as_str), self.code.0)
+    }
+}
+
+/// A path that a browser can request, in its canonical spelling.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Code(String);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidCode {
+    #[error("is longer than {CODE_BYTES} bytes")]
+    TooLong,
+    #[error("holds a control character")]
+    Control,
+    #[error("holds a character that Unicode has not assigned")]
+    Unassigned,
+    #[error("has a `.` or `..` segment, which browsers remove before they ask")]
+    DotSegment,
+}
+
+impl Code {
+    /// Reads a path as it stands in a URL: escapes are decoded. The leading slash is optional.
+    pub fn from_path(raw: &str) -> Result<Self, InvalidCode> {
+        let raw = raw.strip_prefix('/').unwrap_or(raw);
+        let mut space = Vec::new();
+        let canonical = Normaliser::default().canonical(raw.as_bytes(), &mut space);
+        let canonical = String::from_utf8_lossy(canonical).into_owned();
+        if canonical.len() > CODE_BYTES && canonical.len() - 2 * canonical.matches('%').count() > CODE_BYTES {
+            return Err(InvalidCode::TooLong);
+        }
+        if !path::is_plain(canonical.as_bytes()) {
+            if percent_encoding::percent_decode_str(&canonical).decode_utf8_lossy().contains(char::is_control) {
+                return Err(InvalidCode::Control);
+            }
+            // Unicode promises stable normalisation only for assigned characters, and stored hashes depend on it.
+            if !canonical.chars().all(is_public_assigned) {
+                return Err(InvalidCode::Unassigned);
+            }
+        }
+        if canonical.split('/').any(|segment| matches!(segment, "." | "..")) {
+            return Err(InvalidCode::DotSegment);
+        }
+        Ok(Self(canonical))
+    }
+
+    /// Reads text in which `%` is only a percent sign, such as an alias.
+    pub fn from_text(text: &str) -> Result<Self, InvalidCode> {
+        Self::from_path(&text.replace('%', "%25"))
+    }
+
+    pub(crate) fn from_stored(canonical: &[u8]) -> Self {
+        Self(String::from_utf8_lossy(canonical).into_owned())
+    }
+
+    /// The canonical spelling, without the leading slash.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The code as people read it. [`Code::from_text`] takes it back, unless it holds an escaped slash or byte.
+    pub fn to_text(&self) -> String {
+        let slash = if self.0.is_empty() || self.0.starts_with('/') { "/" } else { "" };
+        format!("{slash}{}", self.0.replace("%25", "%"))
+    }
+
+    /// The path to put in a URL, with its leading slash.
+    pub fn to_url_path(&self) -> String {
+        const ESCAPED: &AsciiSet = &CONTROLS
+            .add(b' ')
+            .add(b'"')
+            .add(b'#')
+            .add(b'<')
+            .add(b'>')
+            .add(b'?')
+            .add(b'\\')
+            .add(b'^')
+            .add(b'`')
+            .add(b'{')
+            .add(b'|')
+            .add(b'}');
+        format!("/{}", utf8_percent_encode(&self.0, ESCAPED))
+    }
+
+    /// The spelling that this code shares with its other letter cases.
+    pub fn folded(&self) -> Self {
+        Self::from_stored(path::fold_case(self.0.as_bytes(), &mut Vec::new()))
+    }
+}
+
+/// A host in lower-case ASCII, with no port and no final dot.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Host(String);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("is not a host name")]
+pub struct InvalidHost;
+
+impl Host {
+    /// Reads an ASCII host, with or without a port.
+    pub fn new(authority: &str) -> Result<Self, InvalidHost> {
+        let name = host_of(authority.as_bytes()).to_ascii_lowercase();
+        let valid = match name.as_slice() {
+            [b'[', address @ .., b']'] => address.iter().all(|byte| byte.is_ascii_hexdigit() || b":.".contains(byte)),
+            name => name.split(|&byte| byte == b'.').all(|label| {
+                !label.is_empty() && label.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
+            }),
+        };
+        String::from_utf8(name).ok().filter(|name| valid && name.len() <= HOST_BYTES).map(Self).ok_or(InvalidHost)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Host {
+    type Error = InvalidHost;
+
+    fn try_from(text: String) -> Result<Self, InvalidHost> {
+        Self::new(&text)
+    }
+}
+
+/// An authority without its port and final dot.
+#[inline]
+pub(crate) fn host_of(authority: &[u8]) -> &[u8] {
+    let digits = authority.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let name = authority[..authority.len() - digits].strip_suffix(b":").unwrap_or(authority);
+    name.strip_suffix(b".").unwrap_or(name)
+}
+
+/// Where a key is filed. Neither hash sees a trailing slash, so both spellings share a bucket.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Hashes {
+    /// Of the path as it is. Picks the bucket.
+    pub exact: u64,
+    /// Of the path with its case folded. Picks the shard, and a second bucket for a link that ignores case.
+    pub home: u64,
+}
+
+impl Hashes {
+    #[inline]
+    pub fn new(domain_seed: u64, canonical: &[u8], space: &mut Vec<u8>) -> Self {
+        let path = path::without_slash(canonical);
+        Self {
+            exact: xxh3_64_with_seed(path, domain_seed),
+            home: xxh3_64_with_seed(path::fold_case(path, space), domain_seed),
+        }
+    }
+}

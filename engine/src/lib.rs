@@ -1,0 +1,40 @@
+//! Links, the table that holds them, and the rules that turn a visit into an answer.
+//!
+//! Nothing here touches a file, a socket or a clock. A [`View`] is one immutable state of the table. The single
+//! writer collects changes in a [`Draft`], logs them, gives them to [`Table::apply`] and publishes the result to
+//! every [`Reader`]. A [`Resolver`] answers visits from a view without locking or allocating.
+
+mod bucket;
+mod change;
+mod cpu;
+mod delta;
+mod domains;
+mod draft;
+mod fold;
+mod key;
+pub mod limits;
+mod link;
+mod location;
+mod path;
+mod patterns;
+mod record;
+mod resolve;
+mod segment;
+mod segment_writer;
+mod shards;
+mod symbols;
+mod table;
+mod view;
+mod wire;
+
+pub use draft::Draft;
+pub use fold::{FoldLimits, SegmentSink};
+pub use key::{Code, Host, InvalidCode, InvalidHost, Key};
+pub use link::{Link, Rules, State, Status, Target, UnixSeconds};
+pub use patterns::{Pattern, PatternError, Shadows};
+pub use resolve::{Aim, Outcome, Redirect, Resolver, Visit};
+pub use segment::{Damage, OpenError, Segment};
+pub use shards::{Shard, Shards};
+pub use table::{Reader, Table, ViewGuard};
+pub use view::View;
+pub use wire::Malformed;

@@ -1,0 +1,23 @@
+//! The sizes that bound a link and a visit.
+
+/// A code, as text. Keeps a record's key, and the depth of the pattern trie, small.
+pub const CODE_BYTES: usize = 1024;
+
+/// A target, as sent in `Location`.
+pub const TARGET_BYTES: usize = 32 * 1024;
+
+/// A request's path and query, as received.
+pub const REQUEST_TARGET_BYTES: usize = 8 * 1024;
+
+/// A `Location` once captures and a forwarded query are in it: room for the longest target and a wholly escaped
+/// request. Only a pattern that repeats a capture can pass it.
+pub const LOCATION_BYTES: usize = 64 * 1024;
+
+/// Spare capacity that lets [`crate::Resolver::resolve`] write any `Location` without growing its output.
+pub const LOCATION_ROOM_BYTES: usize = LOCATION_BYTES + 3 * REQUEST_TARGET_BYTES + 1024;
+
+/// Patterns live on the heap and are read whole at start-up.
+pub const PATTERNS: usize = 100_000;
+
+/// A host name, from RFC 1035.
+pub const HOST_BYTES: usize = 253;

@@ -1,0 +1,143 @@
+//! A link, and the states it passes through.
+
+use serde::{Deserialize, Serialize};
+
+use crate::key::{Code, Key, host_of};
+use crate::limits::TARGET_BYTES;
+use crate::location::Parts;
+
+pub type UnixSeconds = u64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Link {
+    pub key: Key,
+    pub target: Target,
+    pub rules: Rules,
+    /// Counts up as links are made, so a link made again under an old code is told from the old one.
+    pub serial: u64,
+    /// What only the control port reads. The table keeps it away from the pages that redirects touch.
+    pub details: Vec<u8>,
+}
+
+/// All that decides an answer, besides the key and the target.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub status: Status,
+    pub max_age: Option<u32>,
+    pub forward_query: bool,
+    pub ignore_case: bool,
+    pub untracked: bool,
+    pub disabled: bool,
+    pub starts_at: Option<UnixSeconds>,
+    pub expires_at: Option<UnixSeconds>,
+    pub deleted_at: Option<UnixSeconds>,
+    /// Set when the code is a pattern. Of the patterns that match, the lowest rank wins.
+    pub pattern_rank: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Active,
+    Scheduled,
+    Expired,
+    Disabled,
+    Deleted,
+}
+
+impl Rules {
+    #[inline]
+    pub fn state(&self, now: UnixSeconds) -> State {
+        if self.deleted_at.is_some() {
+            State::Deleted
+        } else if self.disabled {
+            State::Disabled
+        } else if self.expires_at.is_some_and(|end| end <= now) {
+            State::Expired
+        } else if self.starts_at.is_some_and(|start| start > now) {
+            State::Scheduled
+        } else {
+            State::Active
+        }
+    }
+
+    /// The earlier of deletion and expiry.
+    pub(crate) fn ends_at(&self) -> Option<UnixSeconds> {
+        self.deleted_at.into_iter().chain(self.expires_at).min()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u16", into = "u16")]
+pub enum Status {
+    #[default]
+    Found,
+    MovedPermanently,
+    TemporaryRedirect,
+    PermanentRedirect,
+}
+
+impl Status {
+    /// In the order of their stored numbers.
+    pub const ALL: [Self; 4] = [Self::Found, Self::MovedPermanently, Self::TemporaryRedirect, Self::PermanentRedirect];
+
+    pub fn is_permanent(self) -> bool {
+        matches!(self, Self::MovedPermanently | Self::PermanentRedirect)
+    }
+
+    pub fn keeps_method(self) -> bool {
+        matches!(self, Self::TemporaryRedirect | Self::PermanentRedirect)
+    }
+}
+
+impl From<Status> for u16 {
+    fn from(status: Status) -> Self {
+        [302, 301, 307, 308][status as usize]
+    }
+}
+
+impl TryFrom<u16> for Status {
+    type Error = &'static str;
+
+    fn try_from(number: u16) -> Result<Self, Self::Error> {
+        Self::ALL.into_iter().find(|&status| u16::from(status) == number).ok_or("must be 301, 302, 307 or 308")
+    }
+}
+
+/// The bytes of a `Location` header: printable ASCII with no space, so it cannot break out of its line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Target(String);
+
+impl Target {
+    pub(crate) fn from_stored(bytes: &[u8]) -> Self {
+        Self(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether a visitor sent here would ask for `key` again.
+    pub fn leads_back_to(&self, key: &Key) -> bool {
+        let parts = Parts::of(self.0.as_bytes());
+        let same_host = parts.authority().is_none_or(|authority| {
+            key.host.as_ref().is_some_and(|host| host.as_str().as_bytes().eq_ignore_ascii_case(host_of(authority)))
+        });
+        same_host && str::from_utf8(parts.path).is_ok_and(|path| Code::from_path(path).as_ref() == Ok(&key.code))
+    }
+}
+
+impl TryFrom<String> for Target {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.len() > TARGET_BYTES {
+            Err("is longer than 32 KiB")
+        } else if text.is_empty() || !text.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic()) {
+            Err("must be printable ASCII with no spaces")
+        } else {
+            Ok(Self(text))
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The canonical spelling of a path, in which equal paths are equal bytes.
+//!
+//! It is the path without its leading slash, percent-decoded and in Unicode NFC. Four things stay escaped, in upper
+//! case: `%2F`, `%25`, ASCII controls, and bytes that are not UTF-8.
+
+use percent_encoding::{percent_decode, percent_encode_byte};
+use unicode_normalization::char::{canonical_combining_class, compose, decompose_canonical};
+
+use crate::limits::REQUEST_TARGET_BYTES;
+
+/// Escaping, NFC and case folding each triple a character at worst, and at most two of them apply to one.
+pub(crate) const WORST_CASE_BYTES: usize = 9 * REQUEST_TARGET_BYTES;
+
+/// Whether `raw` is its own canonical spelling, as nearly every path is.
+#[inline]
+pub(crate) fn is_plain(raw: &[u8]) -> bool {
+    raw.iter().fold(true, |plain, &byte| plain & (b' '..=b'~').contains(&byte) & (byte != b'%'))
+}
+
+/// Working space for [`Normaliser::canonical`].
+#[derive(Default)]
+pub(crate) struct Normaliser {
+    decoded: Vec<u8>,
+    /// Combining class, position and character: sorting a run of these is a stable sort by class.
+    characters: Vec<(u8, u32, char)>,
+}
+
+impl Normaliser {
+    /// One that never allocates for a path within the limit.
+    pub fn preallocated() -> Self {
+        Self {
+            decoded: Vec::with_capacity(REQUEST_TARGET_BYTES),
+            characters: Vec::with_capacity(2 * REQUEST_TARGET_BYTES),
+        }
+    }
+
+    #[inline]
+    pub fn canonical<'a>(&mut self, raw: &'a [u8], space: &'a mut Vec<u8>) -> &'a [u8] {
+        if is_plain(raw) {
+            return raw;
+        }
+        self.rewrite(raw, space);
+        space
+    }
+
+    fn rewrite(&mut self, raw: &[u8], out: &mut Vec<u8>) {
+        out.clear();
+        for segment in raw.split(|&byte| byte == b'/') {
+            self.decoded.clear();
+            percent_decode(segment).for_each(|byte| self.decoded.push(byte));
+            for chunk in self.decoded.utf8_chunks() {
+                nfc(chunk.valid(), &mut self.characters);
+                for &(_, _, character) in &self.characters {
+                    if matches!(character, '/' | '%') || character.is_ascii_control() {
+                        push_escape(out, character as u8);
+                    } else {
+                        push_character(out, character);
+                    }
+                }
+                chunk.invalid().iter().for_each(|&byte| push_escape(out, byte));
+            }
+            out.push(b'/');
+        }
+        out.pop();
+    }
+}
+
+/// The crate's own NFC iterator allocates on a long run of combining marks, which any visitor can send.
+fn nfc(text: &str, out: &mut Vec<(u8, u32, char)>) {
+    out.clear();
+    for character in text.chars() {
+        decompose_canonical(character, |part| out.push((canonical_combining_class(part), out.len() as u32, part)));
+    }
+    out.split_mut(|&(class, ..)| class == 0).for_each(<[_]>::sort_unstable);
+
+    let mut kept = 0;
+    let mut starter: Option<usize> = None;
+    for next in 0..out.len() {
+        let (class, _, character) = out[next];
+        if let Some(at) = starter
+            && (at + 1 == kept || out[kept - 1].0 < class)
+            && let Some(composed) = compose(out[at].2, character)
+        {
+            out[at].2 = composed;
+            continue;
+        }
+        if class == 0 {
+            starter = Some(kept);
+        }
+        out[kept] = out[next];
+        kept += 1;
+    }
+    out.truncate(kept);
+}
+
+pub(crate) fn push_escape(out: &mut Vec<u8>, byte: u8) {
+    out.extend_from_slice(percent_encode_byte(byte).as_bytes());
+}
+
+fn push_character(out: &mut Vec<u8>, character: char) {
+    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+}
+
+/// The one spelling shared by all letter cases of a canonical path.
+#[inline]
+pub(crate) fn fold_case<'a>(path: &[u8], space: &'a mut Vec<u8>) -> &'a [u8] {
+    space.clear();
+    if path.is_ascii() {
+        space.extend(path.iter().map(u8::to_ascii_lowercase));
+    } else {
+        // Through upper case, so that ς meets σ and ß meets ss.
+        let characters = path.utf8_chunks().flat_map(|chunk| chunk.valid().chars());
+        let upper = characters.flat_map(char::to_lowercase).flat_map(char::to_uppercase);
+        upper.flat_map(char::to_lowercase).for_each(|character| push_character(space, character));
+    }
+    space
+}
+
+#[inline]
+pub(crate) fn without_slash(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b"/").unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use unicode_normalization::UnicodeNormalization;
+
+    use super::*;
+
+    fn canonical(raw: &str) -> String {
+        String::from_utf8(Normaliser::default().canonical(raw.as_bytes(), &mut Vec::new()).to_vec()).unwrap()
+    }
+
+    #[test]
+    fn paths_are_decoded_except_where_that_would_merge_two() {
+        for (raw, want) in [
+            ("a%20b/%41", "a b/A"),
+            ("a%2fb", "a%2Fb"),
+            ("a%252Fb", "a%252Fb"),
+            ("100%", "100%25"),
+            ("cafe%CC%81", "café"),
+            ("caf%e9", "caf%E9"),
+            ("a%0d%0a", "a%0D%0A"),
+            ("%2F%CC%87", "%2F\u{307}"),
+        ] {
+            assert_eq!(canonical(raw), want);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn composition_agrees_with_the_unicode_crate(
+            text in "[aeoAsΩÅ\u{300}-\u{345}\u{1100}-\u{1103}\u{1161}-\u{1164}\u{11a8}-\u{11aa}가ṩ\u{958}\u{9c7}\u{9be}\u{f73}]{0,12}"
+        ) {
+            prop_assert_eq!(canonical(&text), text.nfc().collect::<String>());
+        }
+
+        #[test]
+        fn a_canonical_path_is_its_own_canonical_path(raw in "([a/%2F5é\u{301}]|%[0-9A-F]{2}){0,12}") {
+            let once = canonical(&raw);
+            prop_assert_eq!(canonical(&once), once);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The bytes of a link as a redirect needs it, the same in the log, a delta and a segment.
+
+use crate::domains::DomainId;
+use crate::link::{Rules, Status};
+use crate::symbols::Symbols;
+use crate::wire::{Cursor, put_field, put_varint};
+
+const STATUS: u8 = 0b11;
+const FORWARD_QUERY: u8 = 1 << 2;
+const IGNORE_CASE: u8 = 1 << 3;
+const UNTRACKED: u8 = 1 << 4;
+const HAS_DOMAIN: u8 = 1 << 5;
+const ERASED: u8 = 1 << 6;
+const HAS_EXTRAS: u8 = 1 << 7;
+
+/// In the first byte of the extras, above a presence bit for each optional number.
+const DISABLED: u8 = 1 << 5;
+
+/// A record read in place.
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    flags: u8,
+    pub domain: DomainId,
+    pub serial: u64,
+    extras: &'a [u8],
+    pub path: &'a [u8],
+    /// The rest of the record: compressed with `symbols`, if there are any.
+    pub stored_target: &'a [u8],
+    symbols: Option<&'a Symbols>,
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn parse(body: &'a [u8], symbols: Option<&'a Symbols>) -> Option<Self> {
+        let mut cursor = Cursor(body);
+        let flags = cursor.byte()?;
+        let serial = cursor.varint()?;
+        let domain = if flags & HAS_DOMAIN != 0 { DomainId(cursor.varint()?.try_into().ok()?) } else { DomainId::ANY };
+        let extras = if flags & HAS_EXTRAS != 0 { cursor.field()? } else { &[] };
+        let path = cursor.field()?;
+        Some(Self { flags, domain, serial, extras, path, stored_target: cursor.0, symbols })
+    }
+
+    #[inline]
+    pub fn has_key(&self, domain: DomainId, path: &[u8]) -> bool {
+        self.domain == domain && self.path == path
+    }
+
+    /// An erased record only hides older ones of its key, until a fold reaches them.
+    #[inline]
+    pub fn is_erased(&self) -> bool {
+        self.flags & ERASED != 0
+    }
+
+    #[inline]
+    pub fn ignores_case(&self) -> bool {
+        self.flags & IGNORE_CASE != 0
+    }
+
+    #[inline]
+    pub fn rules(&self) -> Rules {
+        let mut rules = Rules {
+            status: Status::ALL[usize::from(self.flags & STATUS)],
+            forward_query: self.flags & FORWARD_QUERY != 0,
+            ignore_case: self.ignores_case(),
+            untracked: self.flags & UNTRACKED != 0,
+            ..Rules::default()
+        };
+        let mut cursor = Cursor(self.extras);
+        if let Some(present) = cursor.byte() {
+            let mut number = |bit: u8| if present >> bit & 1 == 1 { cursor.varint() } else { None };
+            rules.max_age = number(0).map(|seconds| seconds as u32);
+            rules.starts_at = number(1);
+            rules.expires_at = number(2);
+            rules.deleted_at = number(3);
+            rules.pattern_rank = number(4);
+            rules.disabled = present & DISABLED != 0;
+        }
+        rules
+    }
+
+    #[inline]
+    pub fn write_target(&self, out: &mut Vec<u8>) {
+        match self.symbols {
+            Some(symbols) => symbols.decode(self.stored_target, out),
+            None => out.extend_from_slice(self.stored_target),
+        }
+    }
+}
+
+pub(crate) fn encode(out: &mut Vec<u8>, domain: DomainId, path: &[u8], serial: u64, rules: &Rules, target: &[u8]) {
+    let bit = |set: bool, bit: u8| if set { bit } else { 0 };
+    let numbers =
+        [rules.max_age.map(u64::from), rules.starts_at, rules.expires_at, rules.deleted_at, rules.pattern_rank];
+    let present =
+        (0..).zip(numbers).fold(bit(rules.disabled, DISABLED), |bits, (at, n)| bits | bit(n.is_some(), 1 << at));
+    let flags = rules.status as u8
+        | bit(rules.forward_query, FORWARD_QUERY)
+        | bit(rules.ignore_case, IGNORE_CASE)
+        | bit(rules.untracked, UNTRACKED)
+        | bit(present != 0, HAS_EXTRAS);
+    encode_start(out, flags, serial, domain);
+    if present != 0 {
+        let mut extras = vec![present];
+        numbers.into_iter().flatten().for_each(|number| put_varint(&mut extras, number));
+        put_field(out, &extras);
+    }
+    put_field(out, path);
+    out.extend_from_slice(target);
+}
+
+pub(crate) fn encode_erased(out: &mut Vec<u8>, domain: DomainId, path: &[u8]) {
+    encode_start(out, ERASED, 0, domain);
+    put_field(out, path);
+}
+
+fn encode_start(out: &mut Vec<u8>, flags: u8, serial: u64, domain: DomainId) {
+    out.push(if domain == DomainId::ANY { flags } else { flags | HAS_DOMAIN });
+    put_varint(out, serial);
+    if domain != DomainId::ANY {
+        put_varint(out, domain.0.into());
+    }
+}

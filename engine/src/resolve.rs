@@ -1,0 +1,295 @@
+//! The redirect rules: which link a visit reaches, and what it is told.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use crate::domains::DomainId;
+use crate::key::{Hashes, host_of};
+use crate::limits::REQUEST_TARGET_BYTES;
+use crate::link::{Rules, State, Status, UnixSeconds};
+use crate::location::{LocationWriter, Parts};
+use crate::path::{Normaliser, WORST_CASE_BYTES, fold_case, without_slash};
+use crate::record::Record;
+use crate::segment::Damage;
+use crate::view::View;
+
+/// How long browsers may keep a permanent redirect that names no age, so that an edit still reaches them.
+const PERMANENT_MAX_AGE: u32 = 90;
+const SENTENCE_PUNCTUATION: &[u8] = b".,;:!)";
+/// Marks are dropped one at a time this often, as a code may end in one itself, and then all at once.
+const PUNCTUATION_STEPS: usize = 3;
+
+/// A request, in the bytes that the visitor sent. Path and query together are within the limit.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Visit<'a> {
+    pub host: &'a [u8],
+    /// Without its leading slash.
+    pub path: &'a [u8],
+    /// Without its `?`.
+    pub query: &'a [u8],
+}
+
+/// The first place to look for a visit. Valid only with the view that made it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Aim {
+    domain: DomainId,
+    hashes: Hashes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Redirect {
+    pub status: Status,
+    /// `None` when no cache may keep the answer.
+    pub max_age: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// The head and the `Location` have been written.
+    Redirect(Redirect),
+    /// Expired or deleted, lately.
+    Gone,
+    Disabled,
+    NotFound,
+    /// The visitor's part would make `Location` too long.
+    TooLong,
+    Damaged(Damage),
+}
+
+/// One thread's working space for answering visits.
+pub struct Resolver {
+    canonical: Vec<u8>,
+    scratch: Scratch,
+}
+
+struct Scratch {
+    gone_seconds: u64,
+    normaliser: Normaliser,
+    location: LocationWriter,
+    toggled: Vec<u8>,
+    folded: Vec<u8>,
+    space: Vec<u8>,
+}
+
+impl Resolver {
+    /// An ended link answers 410 for `gone_seconds`, and is unknown after that.
+    pub fn new(gone_seconds: u64) -> Self {
+        let [canonical, toggled, folded, space] = [(); 4].map(|()| Vec::with_capacity(WORST_CASE_BYTES));
+        let (normaliser, location) = (Normaliser::preallocated(), LocationWriter::new());
+        Self { canonical, scratch: Scratch { gone_seconds, normaliser, location, toggled, folded, space } }
+    }
+
+    /// Hashes the visit and starts loading its bucket. Aim a batch, [`Resolver::prefetch`] it, then resolve it.
+    #[inline]
+    pub fn aim(&mut self, view: &View, visit: &Visit<'_>) -> Aim {
+        let path = self.scratch.normaliser.canonical(visit.path, &mut self.canonical);
+        let domain = view.domains.find(visit.host).unwrap_or(DomainId::ANY);
+        let hashes = Hashes::new(view.domains.seed(domain), path, &mut self.scratch.space);
+        view.shards.segments_of(hashes.home).iter().for_each(|segment| segment.prefetch_bucket(hashes.exact));
+        Aim { domain, hashes }
+    }
+
+    /// Reads the bucket and starts loading the record.
+    #[inline]
+    pub fn prefetch(view: &View, aim: Aim) {
+        view.shards.segments_of(aim.hashes.home).iter().any(|segment| segment.prefetch_record(aim.hashes.exact));
+    }
+
+    /// For a redirect, calls `write_head` and then appends `Location`'s value. Otherwise `out` is left as it was.
+    #[inline]
+    pub fn resolve(
+        &mut self,
+        view: &View,
+        visit: &Visit<'_>,
+        aim: Aim,
+        now: UnixSeconds,
+        out: &mut Vec<u8>,
+        write_head: impl Fn(Redirect, &mut Vec<u8>),
+    ) -> Outcome {
+        let path = self.scratch.normaliser.canonical(visit.path, &mut self.canonical);
+        let mut search = Search { view, visit, path, now, out, write_head, scratch: &mut self.scratch };
+        search.run(aim).break_value().unwrap_or(Outcome::NotFound)
+    }
+}
+
+/// `Break` ends the search with an answer; `Continue` goes on to the next rule.
+type Step<T = ()> = ControlFlow<Outcome, T>;
+
+#[inline]
+fn intact<T>(read: Result<T, Damage>) -> Step<T> {
+    read.map_or_else(|damage| Break(Outcome::Damaged(damage)), Continue)
+}
+
+struct Search<'a, W> {
+    view: &'a View,
+    visit: &'a Visit<'a>,
+    /// The visit's canonical path.
+    path: &'a [u8],
+    now: UnixSeconds,
+    out: &'a mut Vec<u8>,
+    write_head: W,
+    scratch: &'a mut Scratch,
+}
+
+impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
+    #[inline]
+    fn run(&mut self, aim: Aim) -> Step {
+        self.literal(aim.domain, aim.hashes, self.path, false)?;
+        self.after_first_miss(aim)
+    }
+
+    #[inline(never)]
+    fn after_first_miss(&mut self, aim: Aim) -> Step {
+        self.near(aim.domain, aim.hashes, self.path)?;
+        self.unpunctuated(aim.domain)?;
+        let Some(domain) = self.view.domains.get(aim.domain) else { return Continue(()) };
+        if !domain.isolated {
+            self.whole_path(DomainId::ANY, self.path)?;
+            self.unpunctuated(DomainId::ANY)?;
+        }
+        let Some(fallback) = &domain.fallback else { return Continue(()) };
+        if self.scratch.is_same_address(fallback.as_str().as_bytes(), self.visit, self.path) {
+            return Continue(());
+        }
+        let redirect = Redirect { status: Status::Found, max_age: None };
+        (self.write_head)(redirect, self.out);
+        self.out.extend_from_slice(fallback.as_str().as_bytes());
+        Break(Outcome::Redirect(redirect))
+    }
+
+    /// Rules 1 to 4.
+    fn whole_path(&mut self, domain: DomainId, path: &[u8]) -> Step {
+        let hashes = Hashes::new(self.view.domains.seed(domain), path, &mut self.scratch.space);
+        self.literal(domain, hashes, path, path != self.path)?;
+        self.near(domain, hashes, path)
+    }
+
+    #[inline]
+    fn literal(&mut self, domain: DomainId, hashes: Hashes, path: &[u8], near: bool) -> Step {
+        match intact(self.view.find(hashes, domain, path))? {
+            Some(found) => self.answer(&found.record, None, near),
+            None => Continue(()),
+        }
+    }
+
+    /// Rules 2 to 4.
+    fn near(&mut self, domain: DomainId, hashes: Hashes, path: &[u8]) -> Step {
+        let view = self.view;
+        let (stem, slashed) = (without_slash(path), path.ends_with(b"/"));
+        // In `a//` the two spellings have different stems, and so different hashes.
+        if !stem.ends_with(b"/") {
+            let toggled = &mut self.scratch.toggled;
+            toggled.clear();
+            toggled.extend_from_slice(stem);
+            toggled.extend((!slashed).then_some(b'/'));
+            if let Some(found) = intact(view.find(hashes, domain, toggled))? {
+                self.answer(&found.record, None, true)?;
+            }
+        }
+
+        fold_case(stem, &mut self.scratch.folded);
+        let order = |record: &Record<'_>| (u64::from(record.path.ends_with(b"/") != slashed), record.serial);
+        self.in_order(None, order, |scratch, visit| {
+            view.for_each_caseless(hashes.home, domain, &scratch.folded, &mut scratch.space, visit)
+        })?;
+
+        if view.patterns.is_empty() {
+            return Continue(());
+        }
+        let order = |record: &Record<'_>| (record.rules().pattern_rank.unwrap_or(0), record.serial);
+        // Under rule 5 the raw path still ends in its marks, but a capture that held them would have matched before.
+        self.in_order(Some(self.visit.path), order, |scratch, visit| {
+            view.patterns.for_each_match(domain, path, &scratch.folded, visit);
+            Ok(())
+        })
+    }
+
+    /// Tries the records that `list` yields from the lowest `order` up, listing them anew in place of sorting.
+    #[inline]
+    fn in_order(
+        &mut self,
+        captured_from: Option<&[u8]>,
+        order: impl Fn(&Record<'a>) -> (u64, u64),
+        list: impl Fn(&mut Scratch, &mut dyn FnMut(Record<'a>)) -> Result<(), Damage>,
+    ) -> Step {
+        let (now, gone_seconds) = (self.now, self.scratch.gone_seconds);
+        let mut tried = None;
+        loop {
+            let mut next: Option<((u64, u64), Record<'a>)> = None;
+            intact(list(self.scratch, &mut |record| {
+                let place = order(&record);
+                let sooner = Some(place) > tried && next.is_none_or(|(best, _)| place < best);
+                if sooner && is_known(&record.rules(), now, gone_seconds) {
+                    next = Some((place, record));
+                }
+            }))?;
+            let Some((place, record)) = next else { return Continue(()) };
+            self.answer(&record, captured_from, true)?;
+            tried = Some(place);
+        }
+    }
+
+    /// Rule 5.
+    fn unpunctuated(&mut self, domain: DomainId) -> Step {
+        let marks = self.path.iter().rev().take_while(|byte| SENTENCE_PUNCTUATION.contains(byte)).count();
+        for dropped in (1..=marks).filter(|&dropped| dropped <= PUNCTUATION_STEPS || dropped == marks) {
+            let path = &self.path[..self.path.len() - dropped];
+            self.whole_path(domain, path)?;
+        }
+        Continue(())
+    }
+
+    #[inline]
+    fn answer(&mut self, record: &Record<'_>, captured_from: Option<&[u8]>, near: bool) -> Step {
+        let rules = record.rules();
+        if rules.pattern_rank.is_some() != captured_from.is_some() {
+            return Continue(());
+        }
+        match rules.state(self.now) {
+            State::Active => {}
+            _ if !is_known(&rules, self.now, self.scratch.gone_seconds) => return Continue(()),
+            State::Disabled => return Break(Outcome::Disabled),
+            _ => return Break(Outcome::Gone),
+        }
+
+        let max_age = rules.max_age.or(rules.status.is_permanent().then_some(PERMANENT_MAX_AGE));
+        let left = rules.expires_at.map_or(u32::MAX, |end| u32::try_from(end - self.now).unwrap_or(u32::MAX));
+        let redirect = Redirect { status: rules.status, max_age: max_age.map(|age| age.min(left)) };
+        let start = self.out.len();
+        (self.write_head)(redirect, self.out);
+        let location_at = self.out.len();
+
+        let forwarded = (rules.forward_query && !self.visit.query.is_empty()).then_some(self.visit.query);
+        if captured_from.is_none() && forwarded.is_none() {
+            record.write_target(self.out);
+        } else if self.scratch.location.write(record, captured_from, forwarded, self.out).is_err() {
+            self.out.truncate(start);
+            return Break(Outcome::TooLong);
+        }
+        if near && self.scratch.is_same_address(&self.out[location_at..], self.visit, self.path) {
+            self.out.truncate(start);
+            return Continue(());
+        }
+        Break(Outcome::Redirect(redirect))
+    }
+}
+
+/// Whether visitors are told of the link at all.
+fn is_known(rules: &Rules, now: UnixSeconds, gone_seconds: u64) -> bool {
+    match rules.state(now) {
+        State::Active | State::Disabled => true,
+        State::Scheduled => false,
+        State::Expired | State::Deleted => rules.ends_at().is_some_and(|end| now < end.saturating_add(gone_seconds)),
+    }
+}
+
+impl Scratch {
+    /// The scheme is not compared: behind a proxy that ends TLS, the visitor's is unknown.
+    fn is_same_address(&mut self, location: &[u8], visit: &Visit<'_>, canonical_path: &[u8]) -> bool {
+        let parts = Parts::of(location);
+        let path = parts.path.strip_prefix(b"/").unwrap_or(parts.path);
+        parts.authority().is_none_or(|authority| host_of(authority).eq_ignore_ascii_case(host_of(visit.host)))
+            && parts.query.unwrap_or_default() == visit.query
+            && path.len() <= REQUEST_TARGET_BYTES
+            && self.normaliser.canonical(path, &mut self.space) == canonical_path
+    }
+}

@@ -1,0 +1,67 @@
+//! The folded part of the table: shards that divide the hash space by prefix.
+
+use std::sync::Arc;
+
+use crate::segment::Segment;
+use crate::wire::Malformed;
+
+/// A million shards. Also keeps the bits that pick a shard apart from those that pick a bucket.
+pub(crate) const MAX_DEPTH: u8 = 20;
+
+/// The keys whose home hash starts with one prefix. The prefix follows from the shard's place among the others.
+#[derive(Clone, Default)]
+pub struct Shard {
+    /// The length of the prefix, in bits.
+    pub depth: u8,
+    /// Newest first; each is several times smaller than the next. A key's newest record wins.
+    pub segments: Vec<Arc<Segment>>,
+}
+
+pub struct Shards {
+    shards: Vec<Shard>,
+    /// The shard for each prefix of the greatest depth.
+    by_prefix: Vec<u32>,
+    depth: u8,
+}
+
+impl Shards {
+    /// Takes shards in hash order. They must cover the hash space exactly.
+    pub fn new(shards: Vec<Shard>) -> Result<Self, Malformed> {
+        let malformed = Malformed("shard map");
+        let depth =
+            shards.iter().map(|shard| shard.depth).max().filter(|&depth| depth <= MAX_DEPTH).ok_or(malformed)?;
+        let mut by_prefix = Vec::with_capacity(1 << depth);
+        for (number, shard) in (0..).zip(&shards) {
+            let span = 1 << (depth - shard.depth);
+            if by_prefix.len() % span != 0 || by_prefix.len() + span > 1 << depth {
+                return Err(malformed);
+            }
+            by_prefix.resize(by_prefix.len() + span, number);
+        }
+        if by_prefix.len() == 1 << depth { Ok(Self { shards, by_prefix, depth }) } else { Err(malformed) }
+    }
+
+    pub fn as_slice(&self) -> &[Shard] {
+        &self.shards
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.shards.iter().flat_map(|shard| &shard.segments)
+    }
+
+    #[inline]
+    pub(crate) fn number_of(&self, home: u64) -> usize {
+        self.by_prefix[(home >> 1 >> (63 - self.depth)) as usize] as usize
+    }
+
+    #[inline]
+    pub(crate) fn segments_of(&self, home: u64) -> &[Arc<Segment>] {
+        &self.shards[self.number_of(home)].segments
+    }
+}
+
+impl Default for Shards {
+    fn default() -> Self {
+        Self { shards: vec![Shard::default()], by_prefix: vec![0], depth: 0 }
+    }
+}

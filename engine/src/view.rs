@@ -1,0 +1,232 @@
+//! One immutable state of the table, and `apply`, which makes the next.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::change::{self, Change, Put};
+use crate::delta::{Delta, Entry};
+use crate::domains::{Domain, DomainId, Domains};
+use crate::key::{Code, Hashes, Key};
+use crate::link::{Link, Target};
+use crate::path::{fold_case, without_slash};
+use crate::patterns::Patterns;
+use crate::record::Record;
+use crate::segment::{Damage, Segment};
+use crate::shards::Shards;
+use crate::wire::Malformed;
+
+#[derive(Clone)]
+pub struct View {
+    pub(crate) delta: Delta,
+    pub(crate) shards: Arc<Shards>,
+    pub(crate) domains: Arc<Domains>,
+    pub(crate) patterns: Arc<Patterns>,
+    pub(crate) counters: Counters,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Counters {
+    pub links: u64,
+    /// The highest serial or pattern rank in use.
+    pub last_serial: u64,
+    pub reserved: u64,
+}
+
+/// What a checkpoint keeps beside the segments.
+#[derive(Serialize, Deserialize)]
+struct Catalogue {
+    counters: Counters,
+    domains: Vec<Domain>,
+    /// Copies of the patterns' records, so that start-up need not search the segments for them.
+    patterns: Vec<Bytes>,
+}
+
+/// A key's newest record, and where its details are.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored<'a> {
+    pub record: Record<'a>,
+    details: Details<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Details<'a> {
+    Here(&'a [u8]),
+    Slot(&'a Segment, usize),
+}
+
+impl<'a> Stored<'a> {
+    #[inline]
+    pub fn of(put: Put<'a>) -> Option<Self> {
+        (!put.record.is_erased()).then_some(Self { record: put.record, details: Details::Here(put.details) })
+    }
+
+    pub fn to_link(self, domains: &Domains) -> Result<Link, Damage> {
+        let Self { record, details } = self;
+        let details = match details {
+            Details::Here(details) => details,
+            Details::Slot(segment, slot) => segment.details(slot)?,
+        };
+        let mut target = Vec::new();
+        record.write_target(&mut target);
+        let host = domains.get(record.domain).map(|domain| domain.host.clone());
+        Ok(Link {
+            key: Key { host, code: Code::from_stored(record.path) },
+            target: Target::from_stored(&target),
+            rules: record.rules(),
+            serial: record.serial,
+            details: details.to_vec(),
+        })
+    }
+}
+
+impl View {
+    pub fn empty(seed: u64) -> Self {
+        Self {
+            delta: Delta::default(),
+            shards: Arc::default(),
+            domains: Arc::new(Domains::new(seed)),
+            patterns: Arc::default(),
+            counters: Counters::default(),
+        }
+    }
+
+    /// The view that a checkpoint saved as `shards` and [`View::catalogue`].
+    pub fn restore(seed: u64, shards: Shards, catalogue: &[u8]) -> Result<Self, Malformed> {
+        let catalogue: Catalogue = postcard::from_bytes(catalogue).map_err(|_| Malformed("catalogue"))?;
+        let mut domains = Domains::new(seed);
+        catalogue.domains.into_iter().for_each(|domain| _ = domains.set(domain));
+        let mut patterns = Patterns::default();
+        catalogue.patterns.iter().try_for_each(|body| patterns.insert(body))?;
+        Ok(Self {
+            delta: Delta::default(),
+            shards: Arc::new(shards),
+            domains: Arc::new(domains),
+            patterns: Arc::new(patterns),
+            counters: catalogue.counters,
+        })
+    }
+
+    pub fn catalogue(&self) -> Vec<u8> {
+        let catalogue = Catalogue {
+            counters: self.counters,
+            domains: self.domains.iter().cloned().collect(),
+            patterns: self.patterns.records(),
+        };
+        postcard::to_stdvec(&catalogue).expect("a catalogue is plain data")
+    }
+
+    /// The number of links that are not deleted.
+    pub fn links(&self) -> u64 {
+        self.counters.links
+    }
+
+    /// The first value of the minting counter that no one has reserved.
+    pub fn reserved(&self) -> u64 {
+        self.counters.reserved
+    }
+
+    pub fn shards(&self) -> &Shards {
+        &self.shards
+    }
+
+    /// The link under exactly this key, in whatever state.
+    pub fn get(&self, key: &Key) -> Result<Option<Link>, Damage> {
+        let Some((domain, hashes)) = locate(&self.domains, key, &mut Vec::new()) else { return Ok(None) };
+        self.find(hashes, domain, key.code.as_str().as_bytes())?.map(|found| found.to_link(&self.domains)).transpose()
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Result<Option<Stored<'_>>, Damage> {
+        for layer in self.delta.newest_first() {
+            if let Some(entry) = layer.get(hashes, domain, path) {
+                return Ok(Stored::of(entry.put()));
+            }
+        }
+        for segment in self.shards.segments_of(hashes.home) {
+            if let Some(found) = segment.find(hashes.exact, |record| record.has_key(domain, path))? {
+                let stored = Stored { record: found.record, details: Details::Slot(segment, found.slot) };
+                return Ok((!found.record.is_erased()).then_some(stored));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Calls `visit` with each link that ignores case and whose folded path, without a trailing slash, is `folded`.
+    /// A link may come more than once.
+    pub(crate) fn for_each_caseless<'a>(
+        &'a self,
+        home: u64,
+        domain: DomainId,
+        folded: &[u8],
+        space: &mut Vec<u8>,
+        mut visit: impl FnMut(Record<'a>),
+    ) -> Result<(), Damage> {
+        let mut damage = None;
+        let mut consider = |candidate: &Record<'a>| {
+            if candidate.ignores_case()
+                && candidate.domain == domain
+                && fold_case(without_slash(candidate.path), space) == folded
+            {
+                let hashes = Hashes::new(self.domains.seed(domain), candidate.path, space);
+                match self.find(hashes, domain, candidate.path) {
+                    Ok(Some(newest)) if newest.record.ignores_case() => visit(newest.record),
+                    Ok(_) => {}
+                    Err(found) => damage = Some(found),
+                }
+            }
+            false
+        };
+        for layer in self.delta.newest_first() {
+            layer.caseless(home).for_each(|entry| _ = consider(&entry.put().record));
+        }
+        for segment in self.shards.segments_of(home).iter().filter(|segment| segment.has_caseless()) {
+            segment.find(home, &mut consider)?;
+        }
+        damage.map_or(Ok(()), Err)
+    }
+
+    /// Applies one log record. The result depends on nothing but this view and `payload`.
+    pub(crate) fn apply(&mut self, payload: &Bytes) -> Result<(), Malformed> {
+        let mut space = Vec::new();
+        change::for_each(payload, |change| {
+            match change {
+                Change::Put(bytes, put) => self.put(payload.slice_ref(bytes), put, &mut space)?,
+                Change::Domain(domain) => _ = Arc::make_mut(&mut self.domains).set(domain),
+                Change::Reserve(until) => self.counters.reserved = self.counters.reserved.max(until),
+            }
+            Ok(())
+        })?;
+        self.delta.settle();
+        Ok(())
+    }
+
+    fn put(&mut self, bytes: Bytes, put: Put<'_>, space: &mut Vec<u8>) -> Result<(), Malformed> {
+        let (record, rules) = (put.record, put.record.rules());
+        if !self.domains.holds(record.domain) {
+            return Err(Malformed("domain number"));
+        }
+        if self.patterns.holds(record.domain, record.path) {
+            Arc::make_mut(&mut self.patterns).remove(record.domain, record.path);
+        }
+        if rules.pattern_rank.is_some() {
+            Arc::make_mut(&mut self.patterns).insert(put.body)?;
+        }
+        let is_link = !record.is_erased() && rules.deleted_at.is_none();
+        let counters = &mut self.counters;
+        counters.links = (counters.links + u64::from(is_link)).saturating_sub(put.replaces_link.into());
+        counters.last_serial = counters.last_serial.max(record.serial).max(rules.pattern_rank.unwrap_or(0));
+        self.delta.insert(Entry { hashes: Hashes::new(self.domains.seed(record.domain), record.path, space), bytes });
+        Ok(())
+    }
+}
+
+/// `None` when the key's host has never had a link.
+pub(crate) fn locate(domains: &Domains, key: &Key, space: &mut Vec<u8>) -> Option<(DomainId, Hashes)> {
+    let domain = match &key.host {
+        Some(host) => domains.find(host.as_str().as_bytes())?,
+        None => DomainId::ANY,
+    };
+    Some((domain, Hashes::new(domains.seed(domain), key.code.as_str().as_bytes(), space)))
+}

@@ -1,0 +1,86 @@
+//! A table in memory, with the few verbs that tests need.
+#![allow(dead_code)]
+
+use bytes::Bytes;
+use shunt_engine::{
+    Code, Damage, Draft, FoldLimits, Host, Key, Link, Outcome, Resolver, Rules, Segment, SegmentSink, Table, View,
+    Visit,
+};
+
+pub const NOW: u64 = 1_800_000_000;
+pub const GONE_SECONDS: u64 = 7 * 86_400;
+
+#[derive(Default)]
+pub struct Memory {
+    last_id: u64,
+    pub files: Vec<(u64, Bytes)>,
+    pub damage: Vec<Damage>,
+}
+
+impl SegmentSink for Memory {
+    type Error = std::convert::Infallible;
+
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn store(&mut self, id: u64, sections: &[Vec<u8>]) -> Result<Segment, Self::Error> {
+        let bytes = Bytes::from(sections.concat());
+        self.files.push((id, bytes.clone()));
+        Ok(Segment::open(id, bytes).unwrap())
+    }
+
+    fn report(&mut self, damage: Damage) {
+        self.damage.push(damage);
+    }
+}
+
+/// Reads `/path` or `host/path`.
+pub fn key(address: &str) -> Key {
+    let (host, path) = address.split_at(address.find('/').unwrap());
+    Key { host: (!host.is_empty()).then(|| Host::new(host).unwrap()), code: Code::from_path(path).unwrap() }
+}
+
+pub fn commit(table: &mut Table, change: impl FnOnce(&mut Draft<'_>)) {
+    let mut draft = Draft::new(table.view());
+    change(&mut draft);
+    if let Some(payload) = draft.finish() {
+        table.apply(&payload).unwrap();
+    }
+}
+
+pub fn put(draft: &mut Draft<'_>, address: &str, target: &str, rules: Rules) -> Link {
+    let serial = draft.next_serial();
+    let details = serial.to_le_bytes().to_vec();
+    let link = Link { key: key(address), target: target.to_owned().try_into().unwrap(), rules, serial, details };
+    draft.put(&link).unwrap();
+    link
+}
+
+pub fn fold(table: &mut Table, limits: FoldLimits, sink: &mut Memory) {
+    let Ok(shards) = table.begin_fold().fold(limits, sink);
+    table.finish_fold(shards);
+}
+
+/// The `Location` of a redirect, or the name of any other outcome.
+pub fn visit(resolver: &mut Resolver, view: &View, address: &str, now: u64) -> String {
+    match outcome(resolver, view, address, now) {
+        (Outcome::Redirect(_), location) => location,
+        (other, written) => {
+            assert_eq!(written, "");
+            format!("{other:?}")
+        }
+    }
+}
+
+pub fn outcome(resolver: &mut Resolver, view: &View, address: &str, now: u64) -> (Outcome, String) {
+    let (host, rest) = address.split_once('/').unwrap();
+    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let visit = Visit { host: host.as_bytes(), path: path.as_bytes(), query: query.as_bytes() };
+    let aim = resolver.aim(view, &visit);
+    Resolver::prefetch(view, aim);
+    let mut out = Vec::new();
+    let outcome = resolver.resolve(view, &visit, aim, now, &mut out, |_, _| {});
+    (outcome, String::from_utf8(out).unwrap())
+}

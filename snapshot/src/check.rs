@@ -1,0 +1,77 @@
+//! Reads every byte of a data directory and changes none, so it is safe beside a running server.
+
+use shunt_engine::{Damage, Reader, Table};
+
+use crate::disk::Disk;
+use crate::error::Error;
+use crate::manifest::{Manifest, open_segment};
+use crate::names;
+use crate::recovery::Log;
+
+/// How often a check starts again because a server's checkpoint replaced the files under it.
+const ATTEMPTS: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub links: u64,
+    pub segments: usize,
+    pub log_records: usize,
+    /// Bytes of an unacknowledged write, which the next start cuts. Not a fault.
+    pub torn_bytes: usize,
+    /// The first fault of each segment, and of the log.
+    pub faults: Vec<Error>,
+}
+
+/// An error means that not even the manifest could be read.
+pub fn check(disk: &dyn Disk) -> Result<Report, Error> {
+    let mut sound = std::collections::HashSet::new();
+    let mut manifest = Manifest::read(disk)?;
+    let mut attempts = 1;
+    loop {
+        let mut report = Report::default();
+        for id in manifest.segment_ids() {
+            report.segments += 1;
+            if !sound.contains(&id) {
+                match verify_segment(disk, id) {
+                    Ok(()) => _ = sound.insert(id),
+                    Err(fault) => report.faults.push(fault),
+                }
+            }
+        }
+        let replayed = Log::read(disk, manifest.applied).and_then(|log| {
+            (report.log_records, report.torn_bytes) = (log.records(), log.tail.torn_bytes);
+            if report.faults.is_empty() {
+                let mut table = Table::new(manifest.restore(disk)?);
+                log.replay(disk, &mut table)?;
+                report.links = table.view().links();
+            }
+            Ok(())
+        });
+        report.faults.extend(replayed.err());
+
+        let newest = Manifest::read(disk)?;
+        if report.faults.is_empty() || newest.applied == manifest.applied || attempts == ATTEMPTS {
+            return Ok(report);
+        }
+        (manifest, attempts) = (newest, attempts + 1);
+    }
+}
+
+/// Faults in the pages of a newly opened table that redirects read, then verifies its segments.
+pub fn scrub(disk: &dyn Disk, reader: &Reader) -> Vec<Error> {
+    let segments: Vec<_> = reader.load().shards().segments().map(std::sync::Arc::downgrade).collect();
+    let in_use = || segments.iter().filter_map(std::sync::Weak::upgrade);
+    in_use().for_each(|segment| segment.warm());
+    let faults = in_use().filter_map(|segment| verify_segment(disk, segment.id()).err());
+    // A segment that is gone was folded meanwhile, and folding verifies what it reads.
+    faults.filter(|fault| !matches!(fault, Error::Missing { .. })).collect()
+}
+
+/// Reads a copy: through the mapping, the details would become resident and a bad sector would be a SIGBUS.
+fn verify_segment(disk: &dyn Disk, id: u64) -> Result<(), Error> {
+    open_segment(disk, id, Disk::read)?.verify().map_err(|damage| segment_damage(disk, damage))
+}
+
+pub(crate) fn segment_damage(disk: &dyn Disk, damage: Damage) -> Error {
+    Error::damaged(disk.file(&names::segment(damage.segment)), damage.offset, "an entry fails its checksum")
+}

@@ -1,0 +1,93 @@
+//! Folds one view into segment files, names them in a new manifest, and cuts the log behind it.
+
+use std::sync::Arc;
+
+use shunt_engine::{Damage, FoldLimits, Segment, SegmentSink, Shards, View};
+
+use crate::disk::Disk;
+use crate::error::Error;
+use crate::frame::LogId;
+use crate::manifest::{Identity, Manifest, open_segment};
+use crate::names;
+
+/// The slow part of a checkpoint. It may run on any thread, while the store goes on committing.
+pub struct Checkpoint {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) identity: Identity,
+    pub(crate) view: View,
+    pub(crate) applied: LogId,
+    pub(crate) last_segment_id: u64,
+    pub(crate) log_bytes: usize,
+}
+
+/// To be given to [`crate::Store::finish_checkpoint`], whatever happened.
+pub struct Checkpointed {
+    pub(crate) shards: Result<Shards, Error>,
+    last_old_segment_id: u64,
+    pub(crate) last_segment_id: u64,
+    pub(crate) log_bytes: usize,
+}
+
+impl Checkpoint {
+    pub fn run(self, limits: FoldLimits) -> Checkpointed {
+        let mut files = SegmentFiles { disk: &*self.disk, last_id: self.last_segment_id };
+        let shards = self.write(limits, &mut files);
+        // After a failed sync the new manifest may be the one on disk, so its segments must stay.
+        if shards.as_ref().is_err_and(|error| !matches!(error, Error::Stopped(_))) {
+            (self.last_segment_id + 1..=files.last_id).for_each(|id| _ = self.disk.remove(&names::segment(id)));
+        }
+        Checkpointed {
+            shards,
+            last_old_segment_id: self.last_segment_id,
+            last_segment_id: files.last_id,
+            log_bytes: self.log_bytes,
+        }
+    }
+
+    fn write(&self, limits: FoldLimits, files: &mut SegmentFiles<'_>) -> Result<Shards, Error> {
+        let shards = self.view.fold(limits, files)?;
+        self.disk.sync_names()?;
+        let manifest = Manifest {
+            identity: self.identity,
+            applied: self.applied,
+            last_segment_id: files.last_id,
+            shards: Manifest::describe(&shards),
+            catalogue: self.view.catalogue(),
+        };
+        manifest.write(&*self.disk)?;
+        manifest.sweep(&*self.disk);
+        Ok(shards)
+    }
+}
+
+impl Checkpointed {
+    /// Faults the new segments in, so that the workers will not have to.
+    pub fn warm(&self) {
+        let segments = self.shards.iter().flat_map(Shards::segments);
+        segments.filter(|segment| segment.id() > self.last_old_segment_id).for_each(|segment| segment.warm());
+    }
+}
+
+struct SegmentFiles<'a> {
+    disk: &'a dyn Disk,
+    last_id: u64,
+}
+
+impl SegmentSink for SegmentFiles<'_> {
+    type Error = Error;
+
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// The file is written, not mapped and filled, so a full disk is an error here and never a SIGBUS later.
+    fn store(&mut self, id: u64, sections: &[Vec<u8>]) -> Result<Segment, Error> {
+        self.disk.write_new(&names::segment(id), sections)?;
+        open_segment(self.disk, id, Disk::map)
+    }
+
+    fn report(&mut self, damage: Damage) {
+        tracing::error!("{}", crate::check::segment_damage(self.disk, damage));
+    }
+}

@@ -1,0 +1,140 @@
+//! The one way to the files of a data directory, so that tests can put a failing disk behind it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use crate::error::Error;
+use crate::mapping;
+
+/// A flat directory. A change to it lasts only after [`Disk::sync`], and a file's bytes after [`DiskFile::sync`].
+pub trait Disk: Send + Sync {
+    /// For messages.
+    fn path(&self) -> &Path;
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Empties the file if it exists.
+    fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn read(&self, name: &str) -> io::Result<Bytes>;
+    /// Only for a file that is never written again.
+    fn map(&self, name: &str) -> io::Result<Bytes>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+pub trait DiskFile: Send {
+    /// After an error, part of `bytes` may have been written.
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn truncate(&mut self, length: u64) -> io::Result<()>;
+    fn sync(&mut self) -> io::Result<()>;
+}
+
+impl dyn Disk + '_ {
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.path().join(name)
+    }
+
+    pub(crate) fn failed(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::io(&self.file(name), cause)
+    }
+
+    pub(crate) fn names(&self) -> Result<Vec<String>, Error> {
+        self.list().map_err(|cause| Error::io(self.path(), cause))
+    }
+
+    pub(crate) fn sync_names(&self) -> Result<(), Error> {
+        self.sync().map_err(|cause| Error::failed_sync(self.path(), &cause))
+    }
+
+    /// Writes and syncs a new file, but not its name. After an error the file is removed.
+    pub(crate) fn write_new(&self, name: &str, parts: &[impl AsRef<[u8]>]) -> Result<Box<dyn DiskFile>, Error> {
+        let write = || {
+            let mut file = self.create(name).map_err(self.failed(name))?;
+            let mut offset = 0;
+            for part in parts.iter().map(AsRef::as_ref) {
+                file.write_at(offset, part).map_err(self.failed(name))?;
+                offset += part.len() as u64;
+            }
+            file.sync().map_err(|cause| Error::failed_sync(&self.file(name), &cause))?;
+            Ok(file)
+        };
+        write().inspect_err(|_| _ = self.remove(name))
+    }
+
+    /// Makes `name` appear whole or not at all. After any error but [`Error::Stopped`], it is as it was.
+    pub(crate) fn write_whole(&self, temporary: &str, name: &str, bytes: &[u8]) -> Result<Box<dyn DiskFile>, Error> {
+        let file = self.write_new(temporary, &[bytes])?;
+        self.rename(temporary, name).map_err(self.failed(name))?;
+        self.sync_names()?;
+        Ok(file)
+    }
+}
+
+/// A real directory.
+pub struct Directory {
+    path: PathBuf,
+    /// Held open, so that running out of descriptors cannot pass for a failed sync.
+    handle: File,
+}
+
+impl Directory {
+    pub fn new(path: &Path) -> Result<Self, Error> {
+        Ok(Self { path: path.to_owned(), handle: File::open(path).map_err(|cause| Error::io(path, cause))? })
+    }
+}
+
+impl Disk for Directory {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::options().write(true).create(true).truncate(true).mode(0o600).open(self.path.join(name))?))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::options().write(true).open(self.path.join(name))?))
+    }
+
+    fn read(&self, name: &str) -> io::Result<Bytes> {
+        mapping::read(&File::open(self.path.join(name))?)
+    }
+
+    fn map(&self, name: &str) -> io::Result<Bytes> {
+        mapping::map(&File::open(self.path.join(name))?)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+}
+
+impl DiskFile for File {
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&mut self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,104 @@
+//! The bytes of a log file: a header, then frames. `docs/formats.md` gives the layout.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+const MAGIC: &[u8; 8] = b"shuntwal";
+pub(crate) const VERSION: u64 = 1;
+pub(crate) const FILE_HEADER_BYTES: usize = 48;
+pub(crate) const FRAME_HEADER_BYTES: usize = 40;
+/// A length has 28 bits; the other four of its word are the kind.
+pub(crate) const MAX_PAYLOAD_BYTES: usize = (1 << 28) - 1;
+
+/// A place in the log, as Raft counts. A single node writes term 0, and index 0 is the empty table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LogId {
+    pub term: u64,
+    pub index: u64,
+}
+
+fn words<const N: usize>(bytes: &[u8]) -> Option<[u64; N]> {
+    Some(bytes.as_chunks().0.first_chunk::<N>()?.map(u64::from_le_bytes))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct FileHeader {
+    /// The record before this file's first.
+    pub previous: LogId,
+    /// Seeds the frames' checksums. It is secret, so a frame spelt out in a link's title is not taken for one.
+    pub salt: u64,
+}
+
+pub(crate) enum BadHeader {
+    Damaged,
+    Version(u64),
+}
+
+impl FileHeader {
+    pub fn encode(self) -> Vec<u8> {
+        let words = [u64::from_le_bytes(*MAGIC), VERSION, self.previous.term, self.previous.index, self.salt];
+        let mut bytes = words.map(u64::to_le_bytes).concat();
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes
+    }
+
+    pub fn decode(file: &[u8]) -> Result<Self, BadHeader> {
+        let [_, version, term, index, salt, check] =
+            words(file).filter(|_| file.starts_with(MAGIC)).ok_or(BadHeader::Damaged)?;
+        if version != VERSION {
+            Err(BadHeader::Version(version))
+        } else if check != xxh3_64(&file[..FILE_HEADER_BYTES - 8]) {
+            Err(BadHeader::Damaged)
+        } else {
+            Ok(Self { previous: LogId { term, index }, salt })
+        }
+    }
+}
+
+/// A seal is not a record. It follows a sync, to say that all before it is durable.
+pub(crate) const SEAL: u8 = 0;
+pub(crate) const CHANGES: u8 = 1;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Frame<'a> {
+    pub kind: u8,
+    /// In a seal, that of the record before it.
+    pub id: LogId,
+    /// The file's length at its last sync, when this frame was written. Nothing below it can be a torn write.
+    pub synced_bytes: u64,
+    pub payload: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    pub fn bytes(&self) -> usize {
+        FRAME_HEADER_BYTES + self.payload.len()
+    }
+
+    pub fn encode(&self, salt: u64, offset: u64, out: &mut Vec<u8>) {
+        let seed = salt ^ offset;
+        let shape = (u32::from(self.kind) << 28 | self.payload.len() as u32).to_le_bytes();
+        let payload_check = xxh3_64_with_seed(self.payload, seed);
+        out.clear();
+        out.extend([0; 4].into_iter().chain(shape));
+        out.extend(
+            [self.id.term, self.id.index, self.synced_bytes, payload_check].into_iter().flat_map(u64::to_le_bytes),
+        );
+        let check = xxh3_64_with_seed(&out[4..], seed) as u32;
+        out[..4].copy_from_slice(&check.to_le_bytes());
+        out.extend_from_slice(self.payload);
+    }
+
+    /// The frame at `offset`, if it is whole and passes both checksums.
+    pub fn decode(file: &'a [u8], salt: u64, offset: usize) -> Option<Self> {
+        let (header, rest) = file.get(offset..)?.split_at_checked(FRAME_HEADER_BYTES)?;
+        let [first, term, index, synced_bytes, payload_check] = words(header)?;
+        let seed = salt ^ offset as u64;
+        let plausible = (FILE_HEADER_BYTES as u64..=offset as u64).contains(&synced_bytes);
+        if !plausible || first as u32 != xxh3_64_with_seed(&header[4..], seed) as u32 {
+            return None;
+        }
+        let payload = rest.get(..(first >> 32) as usize & MAX_PAYLOAD_BYTES)?;
+        let frame = Self { kind: (first >> 60) as u8, id: LogId { term, index }, synced_bytes, payload };
+        (payload_check == xxh3_64_with_seed(payload, seed)).then_some(frame)
+    }
+}

@@ -1,0 +1,90 @@
+//! One process to a data directory. The lock file also tells other commands how to reach that process.
+
+use std::fmt;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+
+const NAME: &str = "lock";
+const VERSION: u32 = 1;
+
+/// The process that has a directory open. Fields are absent until it has written them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Holder {
+    version: u32,
+    pub pid: Option<u32>,
+    pub control: Option<SocketAddr>,
+    /// An admin key that lasts as long as the process. Whoever can read it could rewrite the data anyway.
+    pub key: Option<String>,
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.pid, self.control) {
+            (Some(pid), Some(control)) => write!(f, "shunt process {pid}, whose control port is {control}"),
+            (Some(pid), None) => write!(f, "shunt process {pid}"),
+            (None, _) => f.write_str("another shunt process"),
+        }
+    }
+}
+
+impl fmt::Debug for Holder {
+    /// Leaves the key out.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Held until dropped. The kernel lets go of it however the process ends.
+pub struct Lock(File);
+
+impl Lock {
+    /// Creates the directory if need be.
+    pub fn acquire(directory: &Path) -> Result<Self, Error> {
+        create_durably(directory).map_err(|cause| Error::io(directory, cause))?;
+        let path = directory.join(NAME);
+        let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(&path);
+        let lock = Self(file.map_err(|cause| Error::io(&path, cause))?);
+        match lock.0.try_lock() {
+            Ok(()) => {
+                lock.describe(None, None);
+                Ok(lock)
+            }
+            Err(TryLockError::WouldBlock) => {
+                let holder = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok());
+                Err(Error::Locked { directory: directory.to_owned(), holder: holder.unwrap_or_default() })
+            }
+            Err(TryLockError::Error(cause)) => Err(Error::io(&path, cause)),
+        }
+    }
+
+    pub fn announce(&self, control: SocketAddr, key: &str) {
+        self.describe(Some(control), Some(key.to_owned()));
+    }
+
+    fn describe(&self, control: Option<SocketAddr>, key: Option<String>) {
+        let holder = Holder { version: VERSION, pid: Some(std::process::id()), control, key };
+        // Padded and written in place, so that it needs no new block on a full disk.
+        let text = format!("{:255}\n", serde_json::to_string(&holder).expect("a holder is plain data"));
+        if let Err(error) = self.0.write_all_at(text.as_bytes(), 0) {
+            tracing::warn!("cannot describe this process in the lock file: {error}");
+        }
+    }
+}
+
+fn create_durably(directory: &Path) -> io::Result<()> {
+    if directory.is_dir() {
+        return Ok(());
+    }
+    let directory = std::path::absolute(directory)?;
+    let parent = directory.parent().unwrap_or(&directory);
+    create_durably(parent)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+    File::open(parent)?.sync_all()
+}

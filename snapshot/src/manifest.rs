@@ -1,0 +1,117 @@
+//! The file that names a checkpoint: which segments hold the table, and up to which log record.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shunt_engine::{OpenError, Segment, Shard, Shards, View};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::disk::Disk;
+use crate::error::Error;
+use crate::frame::LogId;
+use crate::names::{self, MANIFEST, NEW_MANIFEST};
+
+const MAGIC: &[u8; 8] = b"shuntman";
+const VERSION: u64 = 1;
+
+/// Drawn once, when the data is first made, and shared by every copy of it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// Tells this history from any other.
+    pub history: [u8; 16],
+    /// Seeds the table's hashes. It is secret, so that no one can pick codes that collide.
+    pub seed: u64,
+    /// Keys the permutation that turns the minting counter into codes.
+    pub mint_key: [u8; 32],
+}
+
+impl Identity {
+    pub fn random() -> std::io::Result<Self> {
+        let mut identity = Self { history: [0; 16], seed: getrandom::u64()?, mint_key: [0; 32] };
+        getrandom::fill(&mut identity.history)?;
+        getrandom::fill(&mut identity.mint_key)?;
+        Ok(identity)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub identity: Identity,
+    /// The last log record that the segments hold.
+    pub applied: LogId,
+    pub last_segment_id: u64,
+    /// In hash order: the depth of each, and its segments, newest first.
+    pub shards: Vec<(u8, Vec<u64>)>,
+    pub catalogue: Vec<u8>,
+}
+
+impl Manifest {
+    pub fn describe(shards: &Shards) -> Vec<(u8, Vec<u64>)> {
+        let ids = |shard: &Shard| shard.segments.iter().map(|segment| segment.id()).collect();
+        shards.as_slice().iter().map(|shard| (shard.depth, ids(shard))).collect()
+    }
+
+    pub fn segment_ids(&self) -> impl Iterator<Item = u64> {
+        self.shards.iter().flat_map(|(_, ids)| ids).copied()
+    }
+
+    pub fn read(disk: &dyn Disk) -> Result<Self, Error> {
+        let bytes = disk.read(MANIFEST).map_err(disk.failed(MANIFEST))?;
+        let damaged = |problem| Error::damaged(disk.file(MANIFEST), 0, problem);
+        let (version, rest) = bytes
+            .strip_prefix(MAGIC)
+            .and_then(<[u8]>::split_first_chunk)
+            .ok_or_else(|| damaged("it is no manifest"))?;
+        let version = u64::from_le_bytes(*version);
+        if version != VERSION {
+            return Err(Error::Version { file: disk.file(MANIFEST), version });
+        }
+        rest.split_first_chunk()
+            .filter(|(check, body)| u64::from_le_bytes(**check) == xxh3_64(body))
+            .and_then(|(_, body)| postcard::from_bytes(body).ok())
+            .ok_or_else(|| damaged("it fails its checksum"))
+    }
+
+    pub fn write(&self, disk: &dyn Disk) -> Result<(), Error> {
+        let body = postcard::to_stdvec(self).expect("a manifest is plain data");
+        let bytes = [MAGIC.as_slice(), &VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat();
+        disk.write_whole(NEW_MANIFEST, MANIFEST, &bytes).map(drop)
+    }
+
+    /// Maps the segments, and reads only their headers.
+    pub fn restore(&self, disk: &dyn Disk) -> Result<View, Error> {
+        let mut shards = Vec::with_capacity(self.shards.len());
+        for (depth, ids) in &self.shards {
+            let segments = ids.iter().map(|&id| open_segment(disk, id, Disk::map).map(Arc::new));
+            shards.push(Shard { depth: *depth, segments: segments.collect::<Result<_, _>>()? });
+        }
+        Shards::new(shards)
+            .and_then(|shards| View::restore(self.identity.seed, shards, &self.catalogue))
+            .map_err(|malformed| Error::damaged(disk.file(MANIFEST), 0, malformed))
+    }
+
+    /// Removes what this checkpoint has made needless, and what an unfinished one left. A file that stays is only
+    /// waste, and the next sweep meets it again.
+    pub fn sweep(&self, disk: &dyn Disk) {
+        let kept: std::collections::HashSet<u64> = self.segment_ids().collect();
+        for name in disk.list().unwrap_or_default() {
+            let needless = names::segment_id(&name).is_some_and(|id| !kept.contains(&id))
+                || names::log_index(&name).is_some_and(|first| first <= self.applied.index);
+            if needless && let Err(error) = disk.remove(&name) {
+                tracing::warn!("cannot remove {}: {error}", disk.file(&name).display());
+            }
+        }
+    }
+}
+
+pub(crate) fn open_segment<'a>(
+    disk: &(dyn Disk + 'a),
+    id: u64,
+    load: fn(&(dyn Disk + 'a), &str) -> std::io::Result<bytes::Bytes>,
+) -> Result<Segment, Error> {
+    let name = names::segment(id);
+    Segment::open(id, load(disk, &name).map_err(disk.failed(&name))?).map_err(|error| match error {
+        OpenError::Version(version) => Error::Version { file: disk.file(&name), version },
+        OpenError::Damage(damage) => Error::damaged(disk.file(&name), damage.offset, "its header or length is wrong"),
+    })
+}
