@@ -1,0 +1,176 @@
+//! One client, as a state machine: bytes and the time in, bytes and the next step out.
+
+use crate::context::Context;
+use crate::limits::{CROWDED_IDLE_MS, LINGER_MS, SPARE_BYTES};
+use crate::protocol::{Protocol, Then};
+
+/// What the driver is to do for a connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    /// Wait for bytes.
+    Read,
+    /// Wait until [`Connection::unsent`] can be written. Reading more meanwhile would only pile up.
+    Write,
+    /// Call [`Connection::receive`] with no new bytes, after the other connections have had a turn.
+    Turn,
+    /// Shut the writing side, then call [`Connection::start_lingering`].
+    Shutdown,
+    Close,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// Nothing has arrived yet.
+    New,
+    Speaking(Then),
+    Lingering,
+}
+
+/// An idle one holds no buffer. Pass it to [`Connection::close`] in the end, or its buffers stay on the account.
+pub struct Connection<S> {
+    state: S,
+    phase: Phase,
+    peer_finished: bool,
+    /// When the wait that `phase` describes began.
+    since_ms: u64,
+    unread: Vec<u8>,
+    unread_at: usize,
+    unsent: Vec<u8>,
+}
+
+impl<S: Default> Connection<S> {
+    pub fn new<P>(context: &Context<P>) -> Self {
+        Self {
+            state: S::default(),
+            phase: Phase::New,
+            peer_finished: false,
+            since_ms: context.now_ms,
+            unread: Vec::new(),
+            unread_at: 0,
+            unsent: Vec::new(),
+        }
+    }
+
+    /// Takes a turn: answers what it holds and then `input`, and keeps what is left. Nothing may be unsent.
+    #[inline]
+    pub fn receive<P: Protocol<State = S>>(&mut self, context: &mut Context<P>, input: &[u8], out: &mut Vec<u8>) {
+        if !self.is_listening() {
+            return self.discard(input);
+        }
+        let progress = if self.unread.is_empty() {
+            let progress = context.protocol.answer(&mut self.state, input, out);
+            context.append(&mut self.unread, &input[progress.consumed..]);
+            progress
+        } else {
+            self.keep(context, input);
+            let progress = context.protocol.answer(&mut self.state, &self.unread[self.unread_at..], out);
+            self.unread_at += progress.consumed;
+            progress
+        };
+        if progress.advanced || self.phase == Phase::Speaking(Then::Idle) {
+            self.since_ms = context.now_ms;
+        }
+        self.phase = Phase::Speaking(progress.then);
+        if !self.unread.is_empty() && (self.unread_at == self.unread.len() || !self.is_listening()) {
+            context.release(&mut self.unread);
+            self.unread_at = 0;
+        }
+    }
+
+    /// Keeps `input` for a later turn.
+    pub fn hold<P: Protocol>(&mut self, context: &mut Context<P>, input: &[u8]) {
+        if !self.is_listening() {
+            return self.discard(input);
+        }
+        self.keep(context, input);
+        if self.phase == Phase::Speaking(Then::Idle) {
+            self.since_ms = context.now_ms;
+        }
+        self.phase = Phase::Speaking(Then::Yield);
+    }
+
+    fn keep<P: Protocol>(&mut self, context: &mut Context<P>, input: &[u8]) {
+        // Moving only when most is consumed keeps a long backlog from being copied on every turn.
+        if self.unread_at >= self.unread.len() / 2 || self.unread.len() <= SPARE_BYTES {
+            self.unread.drain(..std::mem::take(&mut self.unread_at));
+        }
+        context.append(&mut self.unread, input);
+    }
+
+    /// A client that sends after its last request would be reset by a plain close.
+    fn discard(&mut self, input: &[u8]) {
+        if self.phase == Phase::Speaking(Then::Close) && !input.is_empty() {
+            self.phase = Phase::Speaking(Then::Linger);
+        }
+    }
+
+    #[inline]
+    fn is_listening(&self) -> bool {
+        !matches!(self.phase, Phase::Speaking(Then::Close | Then::Linger) | Phase::Lingering)
+    }
+
+    /// The client has shut its writing side. What it asked is still answered.
+    pub fn finish_input(&mut self) {
+        self.peer_finished = true;
+    }
+
+    pub fn start_lingering<P>(&mut self, context: &Context<P>) {
+        (self.phase, self.since_ms) = (Phase::Lingering, context.now_ms);
+    }
+
+    pub fn unsent(&self) -> &[u8] {
+        &self.unsent
+    }
+
+    /// Records what the last write left over, be it of new answers or of [`Connection::unsent`].
+    pub fn set_unsent<P: Protocol>(&mut self, context: &mut Context<P>, rest: &[u8]) {
+        if rest.len() != self.unsent.len() {
+            self.since_ms = context.now_ms;
+        }
+        self.unsent.clear();
+        match rest {
+            [] => context.release(&mut self.unsent),
+            _ => context.append(&mut self.unsent, rest),
+        }
+    }
+
+    #[inline]
+    pub fn next(&self) -> Next {
+        if self.unsent.is_empty() { self.next_once_sent() } else { Next::Write }
+    }
+
+    #[inline]
+    pub fn next_once_sent(&self) -> Next {
+        match self.phase {
+            Phase::Speaking(Then::Yield) => Next::Turn,
+            Phase::Speaking(Then::Close) => Next::Close,
+            _ if self.peer_finished => Next::Close,
+            Phase::Speaking(Then::Linger) => Next::Shutdown,
+            _ => Next::Read,
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.unread.capacity() + self.unsent.capacity()
+    }
+
+    /// Whether to close it now. `crowded` says that other clients are waiting for a place.
+    pub fn is_overdue<P: Protocol>(&self, context: &Context<P>, crowded: bool) -> bool {
+        let quiet = self.unsent.is_empty() && matches!(self.phase, Phase::New | Phase::Speaking(Then::Idle));
+        let allowed_ms = match self.phase {
+            _ if context.drain_is_over() || quiet && context.grace_is_over() => return true,
+            _ if context.holds_too_much() && self.held_bytes() > 2 * SPARE_BYTES => return true,
+            _ if !self.unsent.is_empty() => context.idle_ms,
+            Phase::Speaking(Then::Idle) => context.idle_ms,
+            Phase::Lingering => LINGER_MS,
+            _ => context.head_ms,
+        };
+        context.now_ms >= self.since_ms + if crowded { allowed_ms.min(CROWDED_IDLE_MS) } else { allowed_ms }
+    }
+
+    pub fn close<P: Protocol>(&mut self, context: &mut Context<P>) {
+        context.release(&mut self.unread);
+        context.release(&mut self.unsent);
+        (self.unread_at, self.phase) = (0, Phase::Speaking(Then::Close));
+    }
+}

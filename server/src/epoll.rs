@@ -1,0 +1,268 @@
+//! The driver for kernels and sandboxes without io_uring: level-triggered readiness, and one read for each event.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrayvec::ArrayVec;
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, Event, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, SocketFlags};
+use slab::Slab;
+
+use crate::connection::{Connection, Next};
+use crate::context::{Context, Now};
+use crate::limits::{GROUP, READ_BYTES, TURN_ROOM_BYTES};
+use crate::pacer::Pacer;
+use crate::protocol::Protocol;
+use crate::workers::Assignment;
+
+const EVENTS: usize = 256;
+const ACCEPTS_PER_ROUND: usize = 64;
+const LISTENER: u64 = u64::MAX;
+const STOP: u64 = u64::MAX - 1;
+
+struct Socket<S> {
+    fd: OwnedFd,
+    connection: Connection<S>,
+    /// `None` until it has to wait, which a connection for one request never does.
+    interest: Option<EventFlags>,
+    last_window: u32,
+}
+
+pub(crate) struct Worker<P: Protocol> {
+    epoll: OwnedFd,
+    listener: Option<OwnedFd>,
+    accepting: bool,
+    stop: Arc<OwnedFd>,
+    context: Context<P>,
+    sockets: Slab<Socket<P::State>>,
+    max_connections: usize,
+    batch_wait: Duration,
+    pacer: Pacer,
+    readable: Vec<usize>,
+    /// Connections that want another turn. They wait for no event meanwhile.
+    turns: VecDeque<usize>,
+    input: Box<[u8]>,
+    output: Vec<u8>,
+}
+
+impl<P: Protocol> Worker<P> {
+    pub fn new(assignment: Assignment<P>) -> io::Result<Self> {
+        let Assignment { listener, stop, context, max_connections, config } = assignment;
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        epoll::add(&epoll, &listener, EventData::new_u64(LISTENER), EventFlags::IN)?;
+        epoll::add(&epoll, &stop, EventData::new_u64(STOP), EventFlags::IN)?;
+        // The default slack, 50 µs, would stretch each pause by half.
+        _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1));
+        Ok(Self {
+            epoll,
+            listener: Some(listener),
+            accepting: true,
+            stop,
+            context,
+            sockets: Slab::with_capacity(max_connections),
+            max_connections,
+            batch_wait: config.batch_wait,
+            pacer: Pacer::default(),
+            readable: Vec::with_capacity(EVENTS + ACCEPTS_PER_ROUND),
+            turns: VecDeque::with_capacity(max_connections),
+            input: vec![0; GROUP * READ_BYTES].into(),
+            output: Vec::with_capacity(TURN_ROOM_BYTES),
+        })
+    }
+
+    pub fn run(mut self) {
+        let mut events: Vec<Event> = Vec::with_capacity(EVENTS);
+        while self.listener.is_some() || !self.sockets.is_empty() {
+            let quiet = self.sockets.is_empty() && self.accepting && !self.context.is_draining();
+            let timeout = if self.turns.is_empty() { self.context.until_sweep() } else { Duration::ZERO };
+            let timeout = timeout.try_into().ok().filter(|_| !quiet);
+            events.clear();
+            match epoll::wait(&self.epoll, spare_capacity(&mut events), timeout.as_ref()) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(errno) => panic!("epoll_wait failed: {errno}"),
+            }
+
+            let now = Now::read();
+            self.context.begin_round(now);
+            let reads = self.round(&events);
+            self.context.protocol.end_round();
+            let wanted = self.pacer.wanted(now.monotonic_us);
+            if wanted.is_some_and(|wanted| reads < wanted as usize) && self.turns.is_empty() {
+                std::thread::sleep(self.batch_wait);
+            }
+        }
+    }
+
+    /// Returns how many connections it read from.
+    fn round(&mut self, events: &[Event]) -> usize {
+        let mut can_accept = false;
+        let waiting_turns = self.turns.len();
+        for event in events {
+            match event.data.u64() {
+                LISTENER => can_accept = true,
+                STOP => {
+                    _ = epoll::delete(&self.epoll, &self.stop);
+                    self.context.start_draining();
+                }
+                slot => match self.sockets[slot as usize].connection.next() {
+                    Next::Write => {
+                        self.output.extend_from_slice(self.sockets[slot as usize].connection.unsent());
+                        self.write_and_settle(slot as usize);
+                    }
+                    Next::Read => self.readable.push(slot as usize),
+                    _ => {}
+                },
+            }
+        }
+        if can_accept {
+            self.accept();
+        }
+        let reads = self.readable.len();
+        for start in (0..reads).step_by(GROUP) {
+            self.read_group(start..reads.min(start + GROUP));
+        }
+        self.readable.clear();
+        for _ in 0..waiting_turns {
+            let slot = self.turns.pop_front().expect("counted above");
+            self.sockets[slot].connection.receive(&mut self.context, &[], &mut self.output);
+            self.write_and_settle(slot);
+        }
+        if self.context.sweep_is_due() {
+            self.sweep();
+        }
+        reads
+    }
+
+    fn accept(&mut self) {
+        for _ in 0..ACCEPTS_PER_ROUND {
+            let Some(listener) = &self.listener else { return };
+            if self.sockets.len() >= self.max_connections {
+                return self.set_accepting(false);
+            }
+            match net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
+                Ok(fd) => {
+                    let connection = Connection::new(&self.context);
+                    self.readable.push(self.sockets.insert(Socket { fd, connection, interest: None, last_window: 0 }));
+                }
+                Err(Errno::AGAIN) => return,
+                Err(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) => return self.set_accepting(false),
+                // That one connection failed.
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn set_accepting(&mut self, accepting: bool) {
+        if let Some(listener) = self.listener.as_ref().filter(|_| self.accepting != accepting) {
+            let interest = if accepting { EventFlags::IN } else { EventFlags::empty() };
+            if epoll::modify(&self.epoll, listener, EventData::new_u64(LISTENER), interest).is_ok() {
+                self.accepting = accepting;
+            }
+        }
+    }
+
+    /// Reads from several connections before it answers any, so that their lookups overlap.
+    fn read_group(&mut self, group: Range<usize>) {
+        let mut reads: ArrayVec<(usize, Range<usize>), GROUP> = ArrayVec::new();
+        let mut end = 0;
+        for at in group {
+            let slot = self.readable[at];
+            let socket = &mut self.sockets[slot];
+            match net::recv(&socket.fd, &mut self.input[end..end + READ_BYTES], RecvFlags::empty()) {
+                Ok((0, _)) => socket.connection.finish_input(),
+                Ok((length, _)) => {
+                    self.pacer.heard(&mut socket.last_window);
+                    reads.push((slot, end..end + length));
+                    end += length;
+                    continue;
+                }
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(_) => {
+                    self.close(slot);
+                    continue;
+                }
+            }
+            self.settle(slot);
+        }
+        if reads.len() > 1 {
+            self.context.protocol.anticipate(reads.iter().map(|(_, range)| &self.input[range.clone()]));
+        }
+        for (slot, range) in reads {
+            self.sockets[slot].connection.receive(&mut self.context, &self.input[range], &mut self.output);
+            self.write_and_settle(slot);
+        }
+    }
+
+    /// Writes `self.output`, and leaves it empty.
+    fn write_and_settle(&mut self, slot: usize) {
+        let socket = &mut self.sockets[slot];
+        if !self.output.is_empty() {
+            // Held back for the close, the answer and the FIN share a packet.
+            let more =
+                if socket.connection.next_once_sent() == Next::Close { SendFlags::MORE } else { SendFlags::empty() };
+            let sent = match net::send(&socket.fd, &self.output, SendFlags::NOSIGNAL | more) {
+                Ok(sent) => sent,
+                Err(Errno::AGAIN | Errno::INTR) => 0,
+                Err(_) => {
+                    self.output.clear();
+                    return self.close(slot);
+                }
+            };
+            socket.connection.set_unsent(&mut self.context, &self.output[sent..]);
+            self.output.clear();
+        }
+        self.settle(slot);
+    }
+
+    /// Does, or arranges to wait for, what the connection wants next.
+    fn settle(&mut self, slot: usize) {
+        let socket = &mut self.sockets[slot];
+        let interest = match socket.connection.next() {
+            Next::Read => EventFlags::IN,
+            Next::Write => EventFlags::OUT,
+            Next::Turn => return self.turns.push_back(slot),
+            Next::Shutdown => {
+                _ = net::shutdown(&socket.fd, net::Shutdown::Write);
+                socket.connection.start_lingering(&self.context);
+                EventFlags::IN
+            }
+            Next::Close => return self.close(slot),
+        };
+        let data = EventData::new_u64(slot as u64);
+        let waiting = match socket.interest.replace(interest) {
+            None => epoll::add(&self.epoll, &socket.fd, data, interest),
+            Some(old) if old != interest => epoll::modify(&self.epoll, &socket.fd, data, interest),
+            Some(_) => Ok(()),
+        };
+        if waiting.is_err() {
+            self.close(slot);
+        }
+    }
+
+    fn close(&mut self, slot: usize) {
+        self.sockets.remove(slot).connection.close(&mut self.context);
+        self.set_accepting(true);
+    }
+
+    fn sweep(&mut self) {
+        let crowded = !self.accepting;
+        self.sockets.retain(|_, socket| {
+            let overdue = socket.connection.is_overdue(&self.context, crowded);
+            if overdue {
+                socket.connection.close(&mut self.context);
+            }
+            !overdue
+        });
+        self.turns.retain(|&slot| self.sockets.contains(slot));
+        self.set_accepting(true);
+        if self.context.grace_is_over() {
+            self.listener = None;
+        }
+    }
+}

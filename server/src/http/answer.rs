@@ -1,0 +1,131 @@
+//! The bytes of each answer.
+
+use std::io::Write;
+use std::time::{Duration, UNIX_EPOCH};
+
+use shunt_engine::{Redirect, Status};
+
+use super::head::{Persistence, Refusal};
+
+const DATE_BYTES: usize = "Fri, 25 Dec 2026 12:00:00 GMT".len();
+const USUAL_START: &[u8] = b"HTTP/1.1 302 Found\r\nDate: ";
+const USUAL_END: &[u8] = b"\r\nContent-Length: 0\r\nCache-Control: private, max-age=0\r\nLocation: ";
+const USUAL_BYTES: usize = USUAL_START.len() + DATE_BYTES + USUAL_END.len();
+
+/// An answer that is not a redirect.
+pub(super) struct Page {
+    status: &'static str,
+    headers: &'static str,
+    body: &'static str,
+}
+
+macro_rules! page {
+    ($status:literal, $headers:literal, $title:literal, $text:literal) => {
+        Page {
+            status: $status,
+            headers: concat!(
+                "\r\nContent-Type: text/html\r\nCache-Control: no-store",
+                $headers,
+                "\r\nContent-Length: "
+            ),
+            body: concat!("<!doctype html><title>", $title, "</title><h1>", $title, "</h1><p>", $text, "\n"),
+        }
+    };
+}
+
+impl Page {
+    pub const NOT_FOUND: Self = page!("404 Not Found", "", "Not found", "No link has this address.");
+    pub const GONE: Self = page!("410 Gone", "", "Gone", "This link has ended.");
+    pub const DISABLED: Self = page!("410 Gone", "", "Warning", "This link was disabled. Where it led may be unsafe.");
+    pub const METHOD: Self = page!("405 Method Not Allowed", "\r\nAllow: GET, HEAD", "Not allowed", "Use GET or HEAD.");
+    pub const TOO_LONG: Self = page!("414 URI Too Long", "", "Too long", "The address is too long.");
+    pub const DAMAGED: Self = page!("503 Service Unavailable", "", "Unavailable", "This link cannot be read.");
+    pub const READY: Self = page!("200 OK", "", "Ready", "This node serves redirects.");
+    pub const DRAINING: Self = page!("503 Service Unavailable", "", "Not ready", "This node is stopping.");
+
+    pub const fn refusing(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::BadRequest => {
+                page!("400 Bad Request", "", "Bad request", "The request is ill-formed or ambiguous.")
+            }
+            Refusal::TargetTooLong => Self::TOO_LONG,
+            Refusal::HeadTooLarge => {
+                page!("431 Request Header Fields Too Large", "", "Too large", "The headers are too many or too large.")
+            }
+            Refusal::Version => page!("505 HTTP Version Not Supported", "", "Not supported", "Use HTTP/1.1 or 1.0."),
+        }
+    }
+}
+
+/// Writes answers for the current second.
+pub(super) struct Answers {
+    unix_seconds: u64,
+    /// The head of an uncached 302, up to `Location`'s value. It holds the date for all the others.
+    usual: [u8; USUAL_BYTES],
+}
+
+impl Answers {
+    pub fn new() -> Self {
+        let mut answers = Self { unix_seconds: u64::MAX, usual: [0; USUAL_BYTES] };
+        answers.set_time(0);
+        answers
+    }
+
+    #[inline]
+    pub fn set_time(&mut self, unix_seconds: u64) {
+        if self.unix_seconds != unix_seconds {
+            self.unix_seconds = unix_seconds;
+            let date = httpdate::HttpDate::from(UNIX_EPOCH + Duration::from_secs(unix_seconds));
+            let mut rest = &mut self.usual[..];
+            let written = rest.write_all(USUAL_START).and(write!(rest, "{date}")).and(rest.write_all(USUAL_END));
+            written.expect("an HTTP date has one length");
+        }
+    }
+
+    #[inline]
+    fn start(&self, status: &str, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"HTTP/1.1 ");
+        out.extend_from_slice(status.as_bytes());
+        out.extend_from_slice(b"\r\nDate: ");
+        out.extend_from_slice(&self.usual[USUAL_START.len()..][..DATE_BYTES]);
+    }
+
+    /// Up to `Location`'s value. [`end_head`] follows that.
+    #[inline]
+    pub fn start_redirect(&self, redirect: Redirect, out: &mut Vec<u8>) {
+        if redirect == (Redirect { status: Status::Found, max_age: None }) {
+            return out.extend_from_slice(&self.usual);
+        }
+        let status = match redirect.status {
+            Status::Found => "302 Found",
+            Status::MovedPermanently => "301 Moved Permanently",
+            Status::TemporaryRedirect => "307 Temporary Redirect",
+            Status::PermanentRedirect => "308 Permanent Redirect",
+        };
+        self.start(status, out);
+        let Some(seconds) = redirect.max_age else { return out.extend_from_slice(USUAL_END) };
+        out.extend_from_slice(b"\r\nContent-Length: 0\r\nCache-Control: public, max-age=");
+        out.extend_from_slice(itoa::Buffer::new().format(seconds).as_bytes());
+        out.extend_from_slice(b"\r\nLocation: ");
+    }
+
+    #[inline]
+    pub fn page(&self, page: &Page, with_body: bool, persistence: Persistence, out: &mut Vec<u8>) {
+        self.start(page.status, out);
+        out.extend_from_slice(page.headers.as_bytes());
+        out.extend_from_slice(itoa::Buffer::new().format(page.body.len()).as_bytes());
+        end_head(persistence, out);
+        if with_body {
+            out.extend_from_slice(page.body.as_bytes());
+        }
+    }
+}
+
+#[inline]
+pub(super) fn end_head(persistence: Persistence, out: &mut Vec<u8>) {
+    match persistence {
+        Persistence::Implied => out.extend_from_slice(b"\r\n\r\n"),
+        Persistence::Announced => out.extend_from_slice(b"\r\nConnection: keep-alive\r\n\r\n"),
+        Persistence::Close | Persistence::Abandon => out.extend_from_slice(b"\r\nConnection: close\r\n\r\n"),
+    }
+}

@@ -1,0 +1,51 @@
+//! The bounds on what one client can make a worker hold or do.
+
+pub use shunt_engine::limits::REQUEST_TARGET_BYTES;
+
+/// A request line and its headers. Past it: 431.
+pub const HEAD_BYTES: usize = 32 * 1024;
+
+/// Past it: 431.
+pub const HEADERS: usize = 128;
+
+/// A body is skipped up to this size. Past it the request is answered and the connection closed.
+pub const BODY_BYTES: u64 = 1024 * 1024;
+
+/// Once a connection's answers reach this size, the other connections get their turn.
+pub const TURN_BYTES: usize = 32 * 1024;
+
+/// The spare capacity that a turn needs: its share, and then the largest answer.
+pub const TURN_ROOM_BYTES: usize = TURN_BYTES + shunt_engine::limits::LOCATION_ROOM_BYTES + 1024;
+
+/// All the answers of one round.
+pub(crate) const OUTPUT_BYTES: usize = 1024 * 1024;
+
+/// One read. An odd number of cache lines, so that the starts of buffers do not compete for one cache set.
+pub(crate) const READ_BYTES: usize = 71 * 64;
+
+/// A connection that must keep bytes between rounds borrows a buffer of this size, and grows it only past that.
+pub(crate) const SPARE_BYTES: usize = 2 * READ_BYTES;
+
+/// Buffers that a worker keeps ready to lend.
+pub(crate) const SPARES: usize = 256;
+
+/// What a worker's connections may hold in all. Past it, those that hold more than two spare buffers are closed.
+pub(crate) const HELD_BYTES: usize = 64 * 1024 * 1024;
+
+/// Answers that the kernel queues, unsent, for one client. It would otherwise take megabytes from one that never reads.
+pub(crate) const KERNEL_UNSENT_BYTES: i32 = 128 * 1024;
+
+/// How often deadlines are checked.
+pub(crate) const SWEEP_MS: u64 = 200;
+
+/// How long a refused client may go on sending. Closing on unread bytes resets the connection and loses the refusal.
+pub(crate) const LINGER_MS: u64 = 2000;
+
+/// When a drain starts, requests already on their way get this long to arrive.
+pub(crate) const DRAIN_GRACE_MS: u64 = 200;
+
+/// When no more connections fit, one that has finished no request for this long gives up its place.
+pub(crate) const CROWDED_IDLE_MS: u64 = 1000;
+
+/// Connections whose reads are shown to the protocol together, before any of them is answered.
+pub(crate) const GROUP: usize = 32;

@@ -1,0 +1,43 @@
+//! What a worker speaks.
+
+use crate::context::Now;
+
+/// Bytes in, bytes out. One value serves all the connections of a worker.
+pub trait Protocol {
+    /// What one connection remembers between reads.
+    type State: Default;
+
+    /// A round is the work that one wake-up brought. [`Protocol::answer`] is only called inside one.
+    fn begin_round(&mut self, now: Now, draining: bool);
+
+    fn end_round(&mut self) {}
+
+    /// Shows the bytes that several connections are about to be answered for, so that memory can be fetched early.
+    fn anticipate<'a>(&mut self, _inputs: impl Iterator<Item = &'a [u8]>) {}
+
+    /// Appends answers to `out`, which has [`crate::limits::TURN_ROOM_BYTES`] to spare. Bytes that it does not
+    /// consume come again, at the start of the next `input`.
+    fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    pub consumed: usize,
+    /// Whether a head or a body was finished, which earns the client a new deadline.
+    pub advanced: bool,
+    pub then: Then,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Then {
+    /// Between requests.
+    Idle,
+    /// In the middle of one.
+    Incomplete,
+    /// The turn is over, with input left.
+    Yield,
+    /// The client has said all it will. Close after the answers.
+    Close,
+    /// The client may still be sending. After the answers, stop writing and discard what comes.
+    Linger,
+}
