@@ -16,7 +16,8 @@ use crate::protocol::Protocol;
 use crate::{epoll, listener, uring};
 
 /// Descriptors that visitors cannot take, so that the log and the control port still get theirs.
-const RESERVED_DESCRIPTORS: usize = 256;
+const FEWEST_RESERVED_DESCRIPTORS: usize = 256;
+const MOST_RESERVED_DESCRIPTORS: usize = 8192;
 const DEFAULT_CONNECTIONS_PER_WORKER: usize = 65_536;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +83,7 @@ pub(crate) struct Assignment<P> {
 pub struct Server {
     address: SocketAddr,
     driver: Driver,
+    spare_descriptors: usize,
     stop: Arc<OwnedFd>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -107,11 +109,13 @@ impl Server {
         protocol: impl Fn() -> P + Clone + Send + 'static,
     ) -> Result<Self, StartError> {
         let failed = |cause| StartError::Driver { driver, cause };
-        let max_connections = connections_per_worker(&config);
+        let (usable, spare_descriptors) = share_descriptors();
+        let wanted = config.max_connections.unwrap_or(DEFAULT_CONNECTIONS_PER_WORKER * config.workers);
+        let max_connections = (wanted.min(usable) / config.workers).max(1);
         let (listeners, address) = listener::bind(config.address, config.workers)
             .map_err(|cause| StartError::Listen { address: config.address, cause })?;
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?);
-        let mut server = Self { address, driver, stop, threads: Vec::new() };
+        let mut server = Self { address, driver, spare_descriptors, stop, threads: Vec::new() };
 
         let (report, reports) = mpsc::channel();
         let mut go_signals = Vec::new();
@@ -146,6 +150,11 @@ impl Server {
         self.driver
     }
 
+    /// How many descriptors visitors leave to the rest of the process.
+    pub fn spare_descriptors(&self) -> usize {
+        self.spare_descriptors
+    }
+
     /// Tells the workers to finish the requests under way and take no more. It does not wait for them.
     pub fn start_draining(&self) {
         rustix::io::write(&self.stop, &1u64.to_ne_bytes()).expect("an eventfd takes a write");
@@ -159,14 +168,13 @@ impl Drop for Server {
     }
 }
 
-/// Raises the limit on open files as far as it goes, and shares it out.
-fn connections_per_worker(config: &Config) -> usize {
+/// Raises the limit on open files as far as it goes. Returns the visitors' share of it, and the rest.
+fn share_descriptors() -> (usize, usize) {
     let hard = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard });
     let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-    let usable = limit - RESERVED_DESCRIPTORS.min(limit / 2);
-    let wanted = config.max_connections.unwrap_or(DEFAULT_CONNECTIONS_PER_WORKER * config.workers);
-    (wanted.min(usable) / config.workers).max(1)
+    let reserved = (limit / 8).clamp(FEWEST_RESERVED_DESCRIPTORS, MOST_RESERVED_DESCRIPTORS).min(limit / 2);
+    (limit - reserved, reserved)
 }
 
 /// Pins only when there is a worker for each core. With fewer, two servers would both choose the first cores.

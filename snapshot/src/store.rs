@@ -116,6 +116,11 @@ impl Store {
         }
     }
 
+    /// For a [`Checkpoint`] that was dropped without being run.
+    pub fn abandon_checkpoint(&mut self) {
+        self.table.abandon_fold();
+    }
+
     fn writing(&mut self, write: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
         if let Some(reason) = &self.stopped {
             return Err(Error::Stopped(reason.clone()));

@@ -1,0 +1,49 @@
+//! JSON bodies, in and out.
+
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, Request};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::problem::Problem;
+
+pub const BODY_BYTES: usize = 16 << 20;
+const BODY_TIME: Duration = Duration::from_secs(60);
+
+/// Unlike axum's, it asks for no `Content-Type`, which `curl -d` gets wrong, and it fails with a [`Problem`].
+pub(crate) struct Json<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", "the body is over 16 MiB");
+        if request.body().size_hint().lower() > BODY_BYTES as u64 {
+            return Err(too_large());
+        }
+        let reading = Limited::new(request.into_body(), BODY_BYTES).collect();
+        let bytes = match tokio::time::timeout(BODY_TIME, reading).await {
+            Ok(Ok(collected)) => collected.to_bytes(),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
+            Ok(Err(error)) => return Err(Problem::new(StatusCode::BAD_REQUEST, "body_unreadable", error)),
+            Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", "the body took too long")),
+        };
+        serde_json::from_slice(&bytes).map(Self).map_err(|error| match error.is_data() {
+            true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", error),
+            false => Problem::new(StatusCode::BAD_REQUEST, "malformed_json", format!("the body is not JSON: {error}")),
+        })
+    }
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        let mut text = serde_json::to_vec(&self.0).expect("an answer is plain data");
+        text.push(b'\n');
+        ([(header::CONTENT_TYPE, "application/json")], text).into_response()
+    }
+}

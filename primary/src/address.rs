@@ -1,0 +1,69 @@
+//! Turns the addresses that people type into targets and hosts.
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use shunt_engine::limits::TARGET_BYTES;
+use shunt_engine::{Host, Target};
+use url::Url;
+
+/// What every browser escapes in every part of an address, besides non-ASCII text.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
+
+/// Reads an `http` or `https` address, or a path on the same host. What is already well formed stays byte for byte.
+/// An error continues a sentence about the address.
+pub fn parse_target(text: &str) -> Result<Target, String> {
+    let text = text.trim_matches(' ');
+    if text.len() > TARGET_BYTES {
+        return Err("is longer than 32 KiB".into());
+    }
+    let is_plain =
+        text.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic() & !matches!(byte, b'"' | b'<' | b'>'));
+    if !is_plain && text.contains(char::is_control) {
+        return Err("holds a control character, such as a line break".into());
+    }
+    let text = match text.as_bytes() {
+        [] => return Err("is empty".into()),
+        [b'/', b'/' | b'\\', ..] => return Err("starts with `//`; put `https:` before it".into()),
+        [b'/', ..] => Cow::Borrowed(text),
+        _ => with_ascii_host(text)?,
+    };
+    let escaped = if is_plain { text.into_owned() } else { utf8_percent_encode(&text, ESCAPED).to_string() };
+    Ok(Target::try_from(escaped)?)
+}
+
+fn with_ascii_host(text: &str) -> Result<Cow<'_, str>, String> {
+    let scheme = ["https://", "http://"]
+        .into_iter()
+        .find(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+        .ok_or("must start with `http://`, `https://` or `/`")?;
+    let rest = &text[scheme.len()..];
+    let authority = &rest[..rest.find(['/', '?', '#']).unwrap_or(rest.len())];
+    // Browsers end the host at a backslash and other clients do not, so they would reach different hosts.
+    if authority.contains('\\') {
+        return Err("has a backslash in its host".into());
+    }
+    let origin_end = scheme.len() + authority.len();
+    let origin = Url::parse(&text[..origin_end]).map_err(|cause| format!("is not a valid address: {cause}"))?;
+    let host_at = authority.rfind('@').map_or(0, |at| at + 1);
+    let host_and_port = &authority[host_at..];
+    // The parser drops spaces at the end of its input, which here is the middle of the address.
+    if host_and_port.contains(' ') {
+        return Err("has a space in its host".into());
+    }
+    if host_and_port.is_ascii() && !host_and_port.contains('"') {
+        return Ok(Cow::Borrowed(text));
+    }
+    let host = parse_host(origin.host_str().unwrap_or_default()).map_err(|_| "has a host that is not a host name")?;
+    let port = host_and_port.find(':').map_or("", |at| &host_and_port[at..]);
+    Ok(Cow::Owned([&text[..scheme.len() + host_at], host.as_str(), port, &text[origin_end..]].concat()))
+}
+
+/// Reads a host in any script, with or without a port.
+pub fn parse_host(text: &str) -> Result<Host, String> {
+    let ascii = match text.is_ascii() {
+        true => Ok(text.to_owned()),
+        false => url::Host::parse(text.rsplit_once(':').map_or(text, |(name, _)| name)).map(|host| host.to_string()),
+    };
+    ascii.ok().and_then(|ascii| Host::new(&ascii).ok()).ok_or_else(|| "is not a host name, such as `go.example`".into())
+}
