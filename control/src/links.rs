@@ -89,7 +89,8 @@ pub(crate) struct Shown {
 }
 
 fn show(app: &App, link: Link) -> Result<Shown, Problem> {
-    let unreadable = || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "data_too_new", "this link needs a newer shunt");
+    let unreadable =
+        || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "data_too_new", "this link needs a newer shunt");
     let details = Details::of(&link).ok_or_else(unreadable)?;
     let Link { key, target, rules, .. } = link;
     Ok(Shown {

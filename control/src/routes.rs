@@ -24,7 +24,8 @@ pub(crate) struct Shared {
 pub(crate) type App = Arc<Shared>;
 
 pub(crate) fn router(app: App) -> Router {
-    let no_route = async || Problem::new(StatusCode::NOT_FOUND, "route_not_found", "the control port has no such route");
+    let no_route =
+        async || Problem::new(StatusCode::NOT_FOUND, "route_not_found", "the control port has no such route");
     let no_method =
         async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route takes other methods");
     Router::new()

@@ -119,15 +119,15 @@ pub struct ImportBatch {
 }
 
 impl ImportBatch {
-    pub const MOST_ROWS: usize = 50_000;
+    pub const MOST_ROWS: usize = 10_000;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Imported {
     /// One for each row, in order.
     pub results: Vec<Verdict>,
-    /// The codes of the rows that had none, each after its row's place in the batch.
-    pub codes: Vec<(usize, String)>,
+    /// One for each row that had no code, in order. `None` if it was refused.
+    pub codes: Vec<Option<String>>,
     pub last_rank: u64,
 }
 
@@ -146,11 +146,13 @@ impl Changes<'_> {
         let details = Details { created_at: self.now, ..Details::default() }.encode();
         let mut run = Run { changes: self, replace, dry_run, last_rank, details };
         let mut codes = Vec::new();
-        let results = rows.into_iter().enumerate().map(|(place, ImportRow { source, target, rules })| {
+        let results = rows.into_iter().map(|ImportRow { source, target, rules }| {
             let key = match source {
                 Source::Given(key) => key,
                 Source::ToMint(host) => {
-                    run.key_for(host, &target).inspect(|key| codes.push((place, key.code.to_text())))?
+                    let key = run.key_for(host, &target);
+                    codes.push(key.as_ref().ok().map(|key| key.code.to_text()));
+                    key?
                 }
             };
             run.apply(key, target, rules)

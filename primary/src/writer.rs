@@ -83,7 +83,8 @@ impl Writer {
         self.serving = true;
         let reader = self.store.reader();
         let (disk, scrubbed) = (Arc::clone(self.store.disk()), reader.clone());
-        let scrub = move || shunt_snapshot::scrub(&*disk, &scrubbed).iter().for_each(|fault| tracing::error!("{fault}"));
+        let scrub =
+            move || shunt_snapshot::scrub(&*disk, &scrubbed).iter().for_each(|fault| tracing::error!("{fault}"));
         if let Err(error) = background::spawn("scrub", scrub) {
             tracing::warn!("cannot start to verify the segments: {error}");
         }
@@ -98,7 +99,8 @@ impl Writer {
     pub(crate) fn maintain(&mut self) {
         let shards = self.store.view().shards().as_slice().len();
         let due_bytes = (shards * LOG_BYTES_PER_SHARD).max(if self.serving { LOG_BYTES } else { BULK_LOG_BYTES });
-        if self.checkpoint.as_ref().is_some_and(JoinHandle::is_finished) || self.store.log_bytes() > BACKLOG * due_bytes {
+        if self.checkpoint.as_ref().is_some_and(JoinHandle::is_finished) || self.store.log_bytes() > BACKLOG * due_bytes
+        {
             self.finish_checkpoint();
         }
         let idle = self.serving && self.last_write.elapsed() >= IDLE;

@@ -1,0 +1,22 @@
+//! `shunt check`.
+
+use std::io::{Write, stderr, stdout};
+
+use anyhow::{Result, ensure};
+use shunt_snapshot::{Directory, Report};
+
+use crate::settings::Place;
+
+pub fn run(place: &Place) -> Result<()> {
+    let directory = place.directory()?;
+    let Report { links, segments, log_records, torn_bytes, faults } =
+        shunt_snapshot::check(&Directory::new(&directory)?)?;
+    for fault in &faults {
+        writeln!(stderr(), "{fault}")?;
+    }
+    ensure!(faults.is_empty(), "{} is damaged; restore it from a copy", directory.display());
+    if torn_bytes > 0 {
+        writeln!(stderr(), "the log ends in {torn_bytes} unacknowledged bytes, which the next start cuts")?;
+    }
+    Ok(writeln!(stdout(), "ok links={links} segments={segments} log_records={log_records}")?)
+}

@@ -1,0 +1,3 @@
+//! The readers of redirect lists. They are a library so that tests and the fuzzer reach them without a process.
+
+pub mod lists;

@@ -1,0 +1,63 @@
+//! Of two lines for one source, the first wins.
+
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
+use shunt_engine::{Host, Shadows};
+use shunt_primary::ImportRow;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
+
+use super::{Fault, Format, Item};
+
+/// Past this many sources, a repeat is left for the table to find, which keeps the first too but cannot name its line.
+const REMEMBERED: usize = 200_000;
+
+pub(super) struct Order {
+    /// By the hash of a source: its line, and the hash of its target and status.
+    seen: HashMap<u128, (u64, u64)>,
+    room: usize,
+    /// In a list that is matched from the top, where a rule hides more than its own spelling.
+    shadows: Option<Shadows>,
+}
+
+impl Order {
+    pub fn new(format: Format, remember_all: bool) -> Self {
+        let shadows = (format == Format::Netlify).then(Shadows::default);
+        let room = if remember_all || shadows.is_some() { usize::MAX } else { REMEMBERED };
+        Self { seen: HashMap::new(), room, shadows }
+    }
+
+    pub fn admit(&mut self, line: u64, row: ImportRow) -> Item {
+        let (Some(key), rules) = (row.key(), row.rules()) else { return Item::Row(row) };
+        let hidden =
+            |earlier| Item::Unusable(Fault::Content, format!("line {earlier} matches first, and hides this rule"));
+        let mut path = key.code.as_str();
+        if let Some(shadows) = &mut self.shadows {
+            if let Some(earlier) = shadows.hiding(key, rules.pattern, rules.ignore_case) {
+                return hidden(earlier);
+            }
+            if rules.pattern {
+                shadows.add(key, line);
+            }
+            path = path.strip_suffix('/').unwrap_or(path);
+        }
+
+        let source =
+            xxh3_128_with_seed(path.as_bytes(), xxh3_64(key.host.as_ref().map_or("", Host::as_str).as_bytes()));
+        let meaning = xxh3_64_with_seed(row.target().as_str().as_bytes(), u16::from(rules.redirect_status).into());
+        let has_room = self.seen.len() < self.room;
+        match self.seen.entry(source) {
+            Entry::Vacant(place) if has_room => _ = place.insert((line, meaning)),
+            Entry::Vacant(_) => {}
+            Entry::Occupied(earlier) => {
+                return match *earlier.get() {
+                    (earlier, _) if self.shadows.is_some() => hidden(earlier),
+                    (_, same) if same == meaning => Item::Repeat,
+                    (earlier, _) => {
+                        Item::Unusable(Fault::Content, format!("line {earlier} gives this source another target"))
+                    }
+                };
+            }
+        }
+        Item::Row(row)
+    }
+}
