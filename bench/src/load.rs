@@ -1,0 +1,116 @@
+//! The loads, and wrk, which applies them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::links::Set;
+use crate::machine::{Machine, output_of};
+use crate::peer::Running;
+
+const CONNECTIONS: u32 = 256;
+const BROWSER: &str =
+    "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Safari/537.36";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Work {
+    KeepAlive,
+    Pipelined,
+    NewConnection,
+    Misses,
+    OneLink,
+}
+
+impl Work {
+    pub const ALL: [Self; 5] = [Self::KeepAlive, Self::Pipelined, Self::NewConnection, Self::Misses, Self::OneLink];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::KeepAlive => "keep-alive",
+            Self::Pipelined => "pipelined 16",
+            Self::NewConnection => "a new connection per request",
+            Self::Misses => "misses only, pipelined 16",
+            Self::OneLink => "one link only, pipelined 16",
+        }
+    }
+
+    /// The others compare shunt with itself.
+    pub fn is_for_peers(self) -> bool {
+        !matches!(self, Self::Misses | Self::OneLink)
+    }
+
+    pub fn request(self, code: &str) -> String {
+        let connection = if self == Self::NewConnection { "close" } else { "keep-alive" };
+        format!(
+            "GET /{code} HTTP/1.1\r\nHost: s.example\r\nUser-Agent: {BROWSER}\r\nAccept: */*\r\n\
+             Referer: https://news.example/item\r\nConnection: {connection}\r\n\r\n"
+        )
+    }
+
+    pub fn request_bytes(self) -> usize {
+        self.request("1234567").len()
+    }
+
+    fn depth(self) -> usize {
+        if matches!(self, Self::KeepAlive | Self::NewConnection) { 1 } else { 16 }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Sample {
+    /// User and system time of all the server's threads, for each answer.
+    pub cpu_us: f64,
+    pub user_us: f64,
+    pub per_second: f64,
+}
+
+/// A load's requests, in a file for wrk.
+pub struct Load {
+    pub work: Work,
+    script: PathBuf,
+    requests: PathBuf,
+}
+
+impl Load {
+    pub fn prepare(work: Work, set: &Set, folder: &Path) -> Result<Self> {
+        let mut codes: Vec<&str> = match work {
+            Work::Misses => set.absent.iter().map(String::as_str).collect(),
+            Work::OneLink => vec![&set.links[0].code; set.links.len()],
+            _ => set.links.iter().map(|link| link.code.as_str()).collect(),
+        };
+        // In the order of the import, records would be read in sequence, which no visitors do.
+        fastrand::Rng::with_seed(2).shuffle(&mut codes);
+        let load = Self { work, script: folder.join("wrk.lua"), requests: folder.join(format!("{work:?}.requests")) };
+        fs::write(&load.script, include_str!("wrk.lua"))?;
+        fs::write(&load.requests, codes.into_iter().map(|code| work.request(code)).collect::<String>())?;
+        Ok(load)
+    }
+
+    pub fn apply(&self, machine: &Machine, server: &Running, seconds: u32) -> Result<Sample> {
+        let before = server.cpu()?;
+        let report = output_of(
+            machine
+                .on_client_core(&machine.wrk)
+                .args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout", "10s", "-s"])
+                .arg(&self.script)
+                .args([&format!("http://{}", server.address), "--"])
+                .arg(&self.requests)
+                .args(
+                    [self.work.request_bytes() * self.work.depth(), fastrand::usize(..1 << 30)].map(|n| n.to_string()),
+                ),
+        )?;
+        let after = server.cpu_once_idle()?;
+
+        let counts = report.lines().find_map(|line| line.strip_prefix("counts ")).unwrap_or_default();
+        let counts: Vec<f64> = counts.split(' ').filter_map(|count| count.parse().ok()).collect();
+        let &[answers, microseconds, not_redirects, failures] = counts.first_chunk().context(report.clone())?;
+        let misses = if self.work == Work::Misses { answers } else { 0.0 };
+        ensure!(answers > 0.0 && not_redirects == misses && failures == 0.0, "wrong answers or errors:\n{report}");
+        Ok(Sample {
+            cpu_us: (after.total - before.total) * 1e6 / answers,
+            user_us: (after.user - before.user) * 1e6 / answers,
+            per_second: answers * 1e6 / microseconds,
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! The programs and cores that a run uses.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+pub struct Program {
+    pub path: PathBuf,
+    /// With its version.
+    pub name: String,
+}
+
+pub struct Machine {
+    pub shunt: PathBuf,
+    pub nginx: Vec<Program>,
+    pub haproxy: Program,
+    pub wrk: PathBuf,
+    server_core: usize,
+    client_core: usize,
+}
+
+impl Machine {
+    pub fn find(shunt: Option<PathBuf>, nginx: Vec<PathBuf>) -> Result<Self> {
+        let nginx = if nginx.is_empty() { installed("nginx").into_iter().collect() } else { nginx };
+        let (Some(wrk), Some(haproxy), false) = (installed("wrk"), installed("haproxy"), nginx.is_empty()) else {
+            bail!(
+                "the benchmark needs wrk, nginx and HAProxy. On Debian: sudo apt-get install wrk nginx-light haproxy"
+            );
+        };
+        let allowed = sched_getaffinity(None)?;
+        let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+        let (server_core, client_core) = cores.next().zip(cores.next()).context("the benchmark needs two cores")?;
+        Ok(Self {
+            nginx: nginx.into_iter().map(|path| versioned("nginx", path)).collect::<Result<_>>()?,
+            haproxy: versioned("HAProxy", haproxy)?,
+            shunt: shunt.map_or_else(build_shunt, Ok)?,
+            wrk,
+            server_core,
+            client_core,
+        })
+    }
+
+    pub fn on_server_core(&self, program: &Path) -> Command {
+        pinned(self.server_core, program)
+    }
+
+    pub fn on_client_core(&self, program: &Path) -> Command {
+        pinned(self.client_core, program)
+    }
+
+    pub fn describe(&self) -> String {
+        let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let model = cpus.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+        let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let version = kernel.trim().split('-').next().unwrap_or_default();
+        format!("{}, Linux {version}, loopback", model.map_or("An unnamed processor", |(_, model)| model))
+    }
+}
+
+fn pinned(core: usize, program: &Path) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", &core.to_string()]).arg(program);
+    command
+}
+
+/// Debian keeps servers in `/usr/sbin`, which only root has on its path.
+fn installed(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+fn versioned(name: &str, path: PathBuf) -> Result<Program> {
+    let text = output_of(Command::new(&path).arg("-v"))?;
+    let from_digits = text.trim_start_matches(|c: char| !c.is_ascii_digit());
+    let version: Vec<&str> = from_digits.split(|c: char| !c.is_ascii_digit()).take(2).collect();
+    Ok(Program { path, name: format!("{name} {}", version.join(".")) })
+}
+
+/// Cargo puts it beside this program.
+fn build_shunt() -> Result<PathBuf> {
+    ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
+    let cargo = env::var_os("CARGO").context("run the benchmark with `cargo run`, or name a binary with --shunt")?;
+    ensure!(Command::new(cargo).args(["build", "--release", "-p", "shunt"]).status()?.success(), "the build failed");
+    Ok(env::current_exe()?.with_file_name("shunt"))
+}
+
+/// Both streams of a command that must succeed.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "{command:?} failed:\n{text}");
+    Ok(text)
+}

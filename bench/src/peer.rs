@@ -1,0 +1,179 @@
+//! The servers under test: how each is configured, started and watched.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use shunt_server::Driver;
+
+use crate::links::Link;
+use crate::load::Work;
+use crate::machine::Machine;
+
+const START_TIME: Duration = Duration::from_secs(600);
+const SAMPLED_LINKS: usize = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    Shunt(Driver),
+    Floor(Driver),
+    /// By its place among the machine's builds.
+    Nginx(usize),
+    Haproxy,
+}
+
+/// The links, in each server's own format.
+pub struct Files {
+    pub folder: PathBuf,
+    /// For `shunt import`, and HAProxy's map.
+    pub table: PathBuf,
+}
+
+impl Files {
+    pub fn write(links: &[Link], folder: &Path) -> Result<Self> {
+        let lines = |line: fn(&Link) -> String| links.iter().map(line).collect::<String>();
+        let files = Self { folder: folder.to_owned(), table: folder.join("links.tsv") };
+        fs::write(&files.table, lines(|Link { code, target }| format!("/{code}\t{target}\n")))?;
+        fs::write(folder.join("nginx.map"), lines(|Link { code, target }| format!("/{code} \"{target}\";\n")))?;
+        Ok(files)
+    }
+
+    pub fn data(&self, driver: Driver) -> PathBuf {
+        self.folder.join(format!("data-{driver}"))
+    }
+}
+
+impl Peer {
+    pub fn name(self, machine: &Machine) -> String {
+        match self {
+            Self::Shunt(driver) => format!("shunt, {driver}"),
+            Self::Floor(driver) => format!("floor, {driver}"),
+            Self::Nginx(build) => machine.nginx[build].name.clone(),
+            Self::Haproxy => machine.haproxy.name.clone(),
+        }
+    }
+
+    /// Returns at the first redirect. Only the floor depends on `work`.
+    pub fn start(self, machine: &Machine, files: &Files, work: Work, first: &Link) -> Result<Running> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let log = files.folder.join("server.log");
+        let mut command = self.command(machine, files, work, address)?;
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
+        let started = Instant::now();
+        let mut running = Running { peer: self, child: command.spawn()?, address, start_seconds: 0.0 };
+        while !visit(address, work, &first.code).is_ok_and(|location| location.is_some()) {
+            let alive = running.child.try_wait()?.is_none() && started.elapsed() < START_TIME;
+            ensure!(alive, "{} did not start:\n{}", self.name(machine), fs::read_to_string(&log)?);
+            sleep((started.elapsed() / 100).max(Duration::from_micros(200)));
+        }
+        running.start_seconds = started.elapsed().as_secs_f64();
+        Ok(running)
+    }
+
+    fn command(self, machine: &Machine, files: &Files, work: Work, address: SocketAddr) -> Result<Command> {
+        let configured = |template: &str| {
+            let path = files.folder.join(format!("{}.conf", address.port()));
+            let text = template
+                .replace("@FOLDER@", &files.folder.to_string_lossy())
+                .replace("@ADDRESS@", &address.to_string());
+            fs::write(&path, text).map(|()| path)
+        };
+        let mut command = machine.on_server_core(&match self {
+            Self::Shunt(_) => machine.shunt.clone(),
+            Self::Floor(_) => std::env::current_exe()?,
+            Self::Nginx(build) => machine.nginx[build].path.clone(),
+            Self::Haproxy => machine.haproxy.path.clone(),
+        });
+        match self {
+            Self::Shunt(driver) => command
+                .args(["serve", "--listen", &address.to_string(), "--control", "127.0.0.1:0"])
+                .args(["--io", &driver.to_string(), "--data"])
+                .arg(files.data(driver)),
+            Self::Floor(driver) => command
+                .args(["floor", &address.to_string(), &work.request_bytes().to_string()])
+                .args((driver == Driver::Epoll).then_some("--epoll"))
+                .args((work == Work::NewConnection).then_some("--close")),
+            Self::Nginx(_) => command.args(["-e", "stderr", "-c"]).arg(configured(include_str!("nginx.conf"))?),
+            Self::Haproxy => command.args(["-db", "-f"]).arg(configured(include_str!("haproxy.cfg"))?),
+        };
+        Ok(command)
+    }
+}
+
+/// Killed when dropped.
+pub struct Running {
+    pub peer: Peer,
+    child: Child,
+    pub address: SocketAddr,
+    pub start_seconds: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct CpuSeconds {
+    pub user: f64,
+    pub total: f64,
+}
+
+impl Running {
+    pub fn check_answers(&self, links: &[Link]) -> Result<()> {
+        for Link { code, target } in links.iter().step_by(links.len().div_ceil(SAMPLED_LINKS)) {
+            let location = visit(self.address, Work::NewConnection, code)?;
+            ensure!(location.as_ref() == Some(target), "{:?} sent /{code} to {location:?}", self.peer);
+        }
+        Ok(())
+    }
+
+    pub fn cpu(&self) -> Result<CpuSeconds> {
+        let seconds =
+            |field| Ok::<_, anyhow::Error>(self.statistic(field)? / rustix::param::clock_ticks_per_second() as f64);
+        let (user, system) = (seconds(14)?, seconds(15)?);
+        Ok(CpuSeconds { user, total: user + system })
+    }
+
+    /// Work that a load leaves behind is part of its cost.
+    pub fn cpu_once_idle(&self) -> Result<CpuSeconds> {
+        let mut last = self.cpu()?;
+        for _ in 0..100 {
+            sleep(Duration::from_millis(200));
+            if std::mem::replace(&mut last, self.cpu()?) == last {
+                break;
+            }
+        }
+        Ok(last)
+    }
+
+    /// Mapped pages included.
+    pub fn resident_bytes(&self) -> Result<f64> {
+        Ok(self.statistic(24)? * rustix::param::page_size() as f64)
+    }
+
+    /// A field of `/proc/PID/stat`, numbered as in its manual.
+    fn statistic(&self, field: usize) -> Result<f64> {
+        let line = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let after_name = line.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(field - 3));
+        Ok(after_name.context("an unknown layout of /proc")?.parse()?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+/// The `Location` of the answer.
+fn visit(address: SocketAddr, work: Work, code: &str) -> io::Result<Option<String>> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(START_TIME))?;
+    stream.write_all(work.request(code).as_bytes())?;
+    let mut head = BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    Ok(head.find_map(|line| {
+        Some(line.split_once(": ").filter(|(name, _)| name.eq_ignore_ascii_case("location"))?.1.into())
+    }))
+}

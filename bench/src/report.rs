@@ -1,0 +1,176 @@
+//! The results as Markdown: each target with its verdict, then the figures behind them.
+
+use std::fmt::Write;
+
+use shunt_server::Driver;
+
+use crate::load::Work;
+use crate::machine::Machine;
+use crate::peer::Peer;
+use crate::run::{PeerResults, Plan, Results};
+
+/// `None` of no values.
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
+}
+
+/// Three significant digits, or a whole number.
+pub fn figure(value: f64) -> String {
+    format!("{value:.*}", (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize)
+}
+
+#[derive(Clone, Copy)]
+enum Bound {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+struct Target {
+    what: &'static str,
+    bound: Bound,
+    /// For each round, with one driver.
+    values: fn(&Comparison<'_>) -> Vec<f64>,
+}
+
+const TARGETS: [Target; 11] = [
+    target("keep-alive, times nginx", Bound::AtLeast(1.2), |it| it.speed_over_nginx(Work::KeepAlive)),
+    target("keep-alive, cost over the floor's", Bound::AtMost(1.1), |it| {
+        ratios(&cpu(it.shunt, Work::KeepAlive), &cpu(it.floor, Work::KeepAlive))
+    }),
+    target("pipelined 16, times nginx", Bound::AtLeast(12.0), |it| it.speed_over_nginx(Work::Pipelined)),
+    target("new connections, times nginx", Bound::AtLeast(1.25), |it| it.speed_over_nginx(Work::NewConnection)),
+    target("misses only, cost over pipelined 16", Bound::AtMost(1.2), |it| it.cost_over_pipelined(Work::Misses)),
+    target("one link only, cost over pipelined 16", Bound::AtMost(1.2), |it| it.cost_over_pipelined(Work::OneLink)),
+    target("resident bytes a link", Bound::AtMost(90.0), |it| ratios(&resident(it.shunt), &[it.links])),
+    target("memory, times less than nginx", Bound::AtLeast(5.0), |it| {
+        ratios(&it.best_nginx(resident), &resident(it.shunt))
+    }),
+    target("start, times sooner than nginx", Bound::AtLeast(100.0), |it| it.times_nginx_start(&it.shunt.start_seconds)),
+    target("import, times nginx's load", Bound::AtLeast(2.0), |it| it.times_nginx_start(&it.results.import_seconds)),
+    target("import on one core, times nginx's load", Bound::AtLeast(2.0), |it| {
+        it.times_nginx_start(&it.results.one_core_import_seconds)
+    }),
+];
+
+const fn target(what: &'static str, bound: Bound, values: fn(&Comparison<'_>) -> Vec<f64>) -> Target {
+    Target { what, bound, values }
+}
+
+struct Comparison<'a> {
+    results: &'a Results,
+    shunt: &'a PeerResults,
+    floor: &'a PeerResults,
+    links: f64,
+}
+
+impl Comparison<'_> {
+    /// The costs of the build whose median is lowest.
+    fn best_nginx(&self, costs: impl Fn(&PeerResults) -> Vec<f64>) -> Vec<f64> {
+        let builds = self.results.peers.iter().filter(|results| matches!(results.peer, Peer::Nginx(_))).map(costs);
+        builds.min_by(|a, b| median(a).unwrap_or(0.0).total_cmp(&median(b).unwrap_or(0.0))).unwrap_or_default()
+    }
+
+    fn speed_over_nginx(&self, work: Work) -> Vec<f64> {
+        ratios(&self.best_nginx(|nginx| cpu(nginx, work)), &cpu(self.shunt, work))
+    }
+
+    fn cost_over_pipelined(&self, work: Work) -> Vec<f64> {
+        ratios(&cpu(self.shunt, work), &cpu(self.shunt, Work::Pipelined))
+    }
+
+    fn times_nginx_start(&self, seconds: &[f64]) -> Vec<f64> {
+        ratios(&self.best_nginx(|nginx| nginx.start_seconds.clone()), seconds)
+    }
+}
+
+fn cpu(results: &PeerResults, work: Work) -> Vec<f64> {
+    results.values(work, |sample| sample.cpu_us)
+}
+
+fn resident(results: &PeerResults) -> Vec<f64> {
+    results.resident_bytes.into_iter().collect()
+}
+
+fn ratios(above: &[f64], below: &[f64]) -> Vec<f64> {
+    above.iter().zip(below).map(|(above, below)| above / below).collect()
+}
+
+/// The median and range, and whether the median misses the bound.
+fn verdict(values: &[f64], bound: Bound) -> String {
+    let Some(middle) = median(values) else { return "not run".into() };
+    let (low, high) = values.iter().fold((middle, middle), |(low, high), &value| (low.min(value), high.max(value)));
+    let range = if values.len() > 1 { format!(" ({} to {})", figure(low), figure(high)) } else { String::new() };
+    let met = match bound {
+        Bound::AtLeast(least) => middle >= least,
+        Bound::AtMost(most) => middle <= most,
+    };
+    format!("{}{range}{}", figure(middle), if met { "" } else { ", **missed**" })
+}
+
+pub fn markdown(machine: &Machine, plan: &Plan, results: &Results) -> String {
+    let Plan { links, rounds, seconds, .. } = plan;
+    let intro = format!(
+        "{}. {links} links; medians of {rounds} rounds of {seconds} s, with their ranges.\n",
+        machine.describe()
+    );
+    [intro, targets(plan, results), loads(plan, results), starts(results)].join("\n")
+}
+
+fn targets(plan: &Plan, results: &Results) -> String {
+    let of = |peer| results.peers.iter().find(|results| results.peer == peer).expect("every peer has its results");
+    let rows = TARGETS.iter().map(|target| {
+        let verdicts = [Driver::Uring, Driver::Epoll].map(|driver| {
+            let (shunt, floor) = (of(Peer::Shunt(driver)), of(Peer::Floor(driver)));
+            verdict(&(target.values)(&Comparison { results, shunt, floor, links: plan.links as f64 }), target.bound)
+        });
+        let bound = match target.bound {
+            Bound::AtLeast(least) => format!("≥ {least}"),
+            Bound::AtMost(most) => format!("≤ {most}"),
+        };
+        [target.what.to_owned(), bound].into_iter().chain(verdicts).collect()
+    });
+    table(&["Measure", "Target", "uring", "epoll"], rows)
+}
+
+fn loads(plan: &Plan, results: &Results) -> String {
+    let rows = plan.works.iter().flat_map(|&work| {
+        results.peers.iter().filter_map(move |results| {
+            let middle = |value| median(&results.values(work, value)).map(figure);
+            let figures = [middle(|it| it.cpu_us)?, middle(|it| it.user_us)?, middle(|it| it.per_second.round())?];
+            Some([work.title().to_owned(), results.name.clone()].into_iter().chain(figures).collect())
+        })
+    });
+    table(&["Load", "Server", "CPU µs an answer", "of it in user space", "Answers a second"], rows)
+}
+
+fn starts(results: &Results) -> String {
+    let rows = results.peers.iter().filter_map(|results| {
+        let (start, megabytes) = (median(&results.start_seconds)?, results.resident_bytes? / 1e6);
+        Some(vec![results.name.clone(), figure(start * 1e3), figure(megabytes)])
+    });
+    let [both, one] =
+        [&results.import_seconds, &results.one_core_import_seconds].map(|all| figure(median(all).unwrap_or(0.0)));
+    let table = table(&["Server", "Start to first redirect, ms", "Resident, MB"], rows);
+    format!("{table}\n`shunt import` takes {both} s, and {one} s on one core.\n")
+}
+
+fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut text = format!("| {} |\n|{}\n", header.join(" | "), "---|".repeat(header.len()));
+    rows.for_each(|row| _ = writeln!(text, "| {} |", row.join(" | ")));
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verdict_goes_by_the_median_and_shows_the_range() {
+        assert_eq!(verdict(&[1.5, 1.0, 1.25], Bound::AtLeast(1.2)), "1.25 (1.00 to 1.50)");
+        assert_eq!(verdict(&[9.0, 11.0, 12.0, 130.4], Bound::AtLeast(12.0)), "11.5 (9.00 to 130), **missed**");
+        assert_eq!(verdict(&[90.5], Bound::AtMost(90.0)), "90.5, **missed**");
+        assert_eq!(verdict(&[], Bound::AtMost(90.0)), "not run");
+    }
+}

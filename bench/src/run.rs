@@ -1,0 +1,149 @@
+//! The order of a run. Within each round the peers take turns, so that noise meets them alike.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::Result;
+use shunt_server::Driver;
+
+use crate::links::{self, Set};
+use crate::load::{Load, Sample, Work};
+use crate::machine::{Machine, output_of};
+use crate::peer::{Files, Peer, Running};
+
+const DRIVERS: [Driver; 2] = [Driver::Uring, Driver::Epoll];
+
+pub struct Plan {
+    pub links: usize,
+    pub rounds: u32,
+    pub start_rounds: u32,
+    pub seconds: u32,
+    pub works: Vec<Work>,
+}
+
+/// Each list has a value for each round.
+pub struct PeerResults {
+    pub peer: Peer,
+    pub name: String,
+    pub samples: Vec<(Work, Sample)>,
+    pub start_seconds: Vec<f64>,
+    /// After all the loads.
+    pub resident_bytes: Option<f64>,
+}
+
+impl PeerResults {
+    pub fn values(&self, work: Work, value: fn(&Sample) -> f64) -> Vec<f64> {
+        self.samples.iter().filter(|(done, _)| *done == work).map(|(_, sample)| value(sample)).collect()
+    }
+}
+
+pub struct Results {
+    pub peers: Vec<PeerResults>,
+    pub import_seconds: Vec<f64>,
+    pub one_core_import_seconds: Vec<f64>,
+}
+
+impl Results {
+    fn of(&mut self, peer: Peer) -> &mut PeerResults {
+        self.peers.iter_mut().find(|results| results.peer == peer).expect("every peer has its results")
+    }
+}
+
+/// Its files go under `out`, on a real disk: the usual temporary folder may be memory, where a sync costs nothing.
+pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
+    let folder = tempfile::tempdir_in(std::path::absolute(out)?)?;
+    let set = links::standard(plan.links);
+    let files = Files::write(&set.links, folder.path())?;
+    let loads: Vec<Load> =
+        plan.works.iter().map(|&work| Load::prepare(work, &set, folder.path())).collect::<Result<_>>()?;
+    // Otherwise the first import's syncs would wait for these files.
+    rustix::fs::syncfs(fs::File::open(folder.path())?)?;
+
+    let shunts_and_floors = DRIVERS.into_iter().flat_map(|driver| [Peer::Shunt(driver), Peer::Floor(driver)]);
+    let peers: Vec<Peer> =
+        shunts_and_floors.chain((0..machine.nginx.len()).map(Peer::Nginx)).chain([Peer::Haproxy]).collect();
+    let empty = |&peer: &Peer| PeerResults {
+        peer,
+        name: peer.name(machine),
+        samples: Vec::new(),
+        start_seconds: Vec::new(),
+        resident_bytes: None,
+    };
+    let results = Results {
+        peers: peers.iter().map(empty).collect(),
+        import_seconds: Vec::new(),
+        one_core_import_seconds: Vec::new(),
+    };
+    let mut run = Run { machine, files, set, peers, servers: Vec::new(), results };
+
+    for round in 1..=plan.start_rounds {
+        eprintln!("imports and starts, round {round} of {}", plan.start_rounds);
+        run.import_and_start()?;
+    }
+    run.servers.iter().try_for_each(|server| server.check_answers(&run.set.links))?;
+    for round in 1..=plan.rounds {
+        for load in &loads {
+            eprintln!("{}, round {round} of {}", load.work.title(), plan.rounds);
+            run.apply_to_each(load, plan.seconds)?;
+        }
+    }
+    for server in &run.servers {
+        server.check_answers(&run.set.links)?;
+        run.results.of(server.peer).resident_bytes = Some(server.resident_bytes()?);
+    }
+    Ok(run.results)
+}
+
+struct Run<'a> {
+    machine: &'a Machine,
+    files: Files,
+    set: Set,
+    peers: Vec<Peer>,
+    /// All but the floors, which are started for each load.
+    servers: Vec<Running>,
+    results: Results,
+}
+
+impl Run<'_> {
+    fn import_and_start(&mut self) -> Result<()> {
+        self.servers.clear();
+        let shunt = &self.machine.shunt;
+        self.results.import_seconds.push(self.import(Command::new(shunt), Driver::Uring)?);
+        self.results.one_core_import_seconds.push(self.import(self.machine.on_server_core(shunt), Driver::Epoll)?);
+        for &peer in self.peers.iter().filter(|peer| !matches!(peer, Peer::Floor(_))) {
+            let server = peer.start(self.machine, &self.files, Work::KeepAlive, &self.set.links[0])?;
+            server.cpu_once_idle()?;
+            self.results.of(peer).start_seconds.push(server.start_seconds);
+            self.servers.push(server);
+        }
+        Ok(())
+    }
+
+    /// Fills the directory that `driver`'s server will use. Returns the seconds that took.
+    fn import(&self, mut shunt: Command, driver: Driver) -> Result<f64> {
+        let data = self.files.data(driver);
+        if data.exists() {
+            fs::remove_dir_all(&data)?;
+        }
+        let started = Instant::now();
+        output_of(shunt.arg("import").arg(&self.files.table).arg("--data").arg(data))?;
+        Ok(started.elapsed().as_secs_f64())
+    }
+
+    fn apply_to_each(&mut self, load: &Load, seconds: u32) -> Result<()> {
+        for &peer in self.peers.iter().filter(|peer| load.work.is_for_peers() || matches!(peer, Peer::Shunt(_))) {
+            let floor;
+            let server = match self.servers.iter().find(|server| server.peer == peer) {
+                Some(server) => server,
+                None => {
+                    floor = peer.start(self.machine, &self.files, load.work, &self.set.links[0])?;
+                    &floor
+                }
+            };
+            self.results.of(peer).samples.push((load.work, load.apply(self.machine, server, seconds)?));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! A worker neither allocates nor frees while it serves, even as the table changes under it.
+#![allow(unsafe_code)]
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::{BufReader, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use common::{Answer, get};
+use shunt_engine::{Damage, Draft, FoldLimits, Segment, SegmentSink};
+use shunt_server::{Config, Driver, Server};
+
+static WORKER_CALLS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: both calls go on to the system's allocator unchanged, and the default `realloc` is made of them.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        WORKER_CALLS.fetch_add(IS_WORKER.get().into(), Ordering::Relaxed);
+        // SAFETY: the caller keeps the contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        WORKER_CALLS.fetch_add(IS_WORKER.get().into(), Ordering::Relaxed);
+        // SAFETY: the caller keeps the contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+struct Segments(u64);
+
+impl SegmentSink for Segments {
+    type Error = std::convert::Infallible;
+
+    fn next_id(&mut self) -> u64 {
+        self.0 += 1;
+        self.0
+    }
+
+    fn store(&mut self, id: u64, sections: &[Vec<u8>]) -> Result<Segment, Self::Error> {
+        Ok(Segment::open(id, sections.concat().into()).unwrap())
+    }
+
+    fn report(&mut self, damage: Damage) {
+        panic!("{damage}");
+    }
+}
+
+#[test]
+fn a_redirect_allocates_nothing() {
+    let combining = format!("a{}", "%CC%81".repeat(1000));
+    let paths =
+        ["a", "7", "7/", "7.", "long", "moved", "query?own=2&b", "CAFE%CC%81", "blog/x/y?z", "ended", &combining];
+    let requests = paths.map(get).concat() + "GET /a HTTP/1.1\r\nHost: own.example\r\nConnection: close\r\n\r\n";
+
+    for driver in [Driver::Uring, Driver::Epoll] {
+        let (mut table, mut segments) = (common::table(), Segments(0));
+        let reader = table.reader();
+        let config = Config { workers: 1, driver: Some(driver), ..Config::new(([127, 0, 0, 1], 0).into()) };
+        let protocol = move || {
+            IS_WORKER.set(true);
+            common::redirects(&reader)
+        };
+        let server = Server::start(config, protocol).unwrap();
+        let visit = |requests: &str, step: usize| {
+            let mut stream = TcpStream::connect(server.address()).unwrap();
+            requests.as_bytes().chunks(step).for_each(|piece| stream.write_all(piece).unwrap());
+            let mut answers = BufReader::new(stream);
+            std::iter::from_fn(|| Answer::read(&mut answers, true)).filter(|answer| answer.status < 400).count()
+        };
+        assert_eq!(visit("GET /1 HTTP/1.0\r\n\r\n", 100), 1);
+        let at_start = WORKER_CALLS.load(Ordering::Relaxed);
+        assert!(at_start > 0, "the worker's start-up shows that the count works");
+
+        for round in 1..=100 {
+            assert_eq!(visit(&requests, 50 * round), 10);
+            let mut draft = Draft::new(table.view());
+            draft.reserve(round as u64);
+            let payload = draft.finish().unwrap();
+            table.apply(&payload).unwrap();
+            if round == 50 {
+                let Ok(shards) = table.begin_fold().fold(FoldLimits::default(), &mut segments);
+                table.finish_fold(shards);
+            }
+        }
+        assert_eq!(WORKER_CALLS.load(Ordering::Relaxed), at_start, "{driver}");
+    }
+}
