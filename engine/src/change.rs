@@ -28,6 +28,12 @@ pub(crate) struct Put<'a> {
 }
 
 impl<'a> Put<'a> {
+    /// The record's bytes, without parsing them.
+    #[inline]
+    pub fn body(bytes: &'a [u8]) -> Option<&'a [u8]> {
+        Cursor(bytes.get(1..)?).field()
+    }
+
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut cursor = Cursor(bytes);

@@ -1,4 +1,4 @@
-//! The two things the table asks of the processor: comparing a bucket's tags at once, and prefetching.
+//! What the table asks of the processor: comparing many bytes at once, and prefetching.
 #![allow(unsafe_code)]
 
 use crate::bucket::SLOTS;
@@ -26,6 +26,16 @@ pub(crate) use matching_slots_portable as matching_slots;
 pub(crate) fn matching_slots_portable(bucket: &[u8; 64], tag: u16) -> u32 {
     let tags = &bucket.as_chunks::<2>().0[..SLOTS];
     tags.iter().enumerate().fold(0, |slots, (slot, held)| slots | u32::from(*held == tag.to_le_bytes()) << slot)
+}
+
+/// Like `Iterator::all`, but in a shape that compiles to vector instructions with no byte-wise tail.
+#[inline(always)]
+pub fn all_bytes(bytes: &[u8], holds: impl Fn(u8) -> bool) -> bool {
+    let all = |lanes: &[u8; 16]| lanes.iter().fold(0, |failed, &byte| failed | u8::from(!holds(byte))) == 0;
+    match bytes.last_chunk() {
+        Some(last) => bytes.as_chunks().0.iter().all(all) && all(last),
+        None => bytes.iter().all(|&byte| holds(byte)),
+    }
 }
 
 /// Starts loading the cache line of `byte`.

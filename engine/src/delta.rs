@@ -11,6 +11,7 @@ use hashbrown::HashTable;
 use crate::change::Put;
 use crate::domains::DomainId;
 use crate::key::Hashes;
+use crate::record::Record;
 
 /// A layer is merged into the one below once that is at most this many times larger.
 const LAYER_RATIO: usize = 8;
@@ -23,6 +24,10 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    fn ignores_case(&self) -> bool {
+        Put::body(&self.bytes).is_some_and(Record::body_ignores_case)
+    }
+
     #[inline]
     pub fn put(&self) -> Put<'_> {
         Put::parse(&self.bytes).expect("an entry is parsed before it is applied")
@@ -38,7 +43,7 @@ pub(crate) struct Layer {
 
 impl Layer {
     pub fn insert(&mut self, entry: Entry) {
-        if entry.put().record.ignores_case() {
+        if entry.ignores_case() {
             upsert(&mut self.caseless, entry.clone(), |entry| entry.hashes.home);
         }
         upsert(&mut self.exact, entry, |entry| entry.hashes.exact);
@@ -48,6 +53,16 @@ impl Layer {
     pub fn get(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Option<&Entry> {
         self.exact
             .find(hashes.exact, |entry| entry.hashes.exact == hashes.exact && entry.put().record.has_key(domain, path))
+    }
+
+    #[inline]
+    pub fn may_hold(&self, hash: u64) -> bool {
+        self.exact.find(hash, |entry| entry.hashes.exact == hash).is_some()
+    }
+
+    #[inline]
+    pub fn has_caseless(&self) -> bool {
+        !self.caseless.is_empty()
     }
 
     #[inline]
@@ -84,18 +99,19 @@ impl Delta {
         self.layers.iter().rev().map(Arc::as_ref)
     }
 
-    pub fn insert(&mut self, entry: Entry) {
-        // While no reader shares the top layer, as in recovery and import, it simply grows.
-        if let Some(top) = self.layers[self.frozen..].last_mut().and_then(Arc::get_mut) {
-            return top.insert(entry);
+    /// Adds the entries of one log record, in order.
+    pub fn extend(&mut self, entries: Vec<Entry>) {
+        if entries.is_empty() {
+            return;
         }
-        let mut layer = Layer::default();
-        layer.insert(entry);
-        self.layers.push(Arc::new(layer));
-    }
+        // While no reader shares the top layer, as in recovery and import, it simply grows.
+        if self.layers[self.frozen..].last_mut().and_then(Arc::get_mut).is_none() {
+            self.layers.push(Arc::default());
+        }
+        let top = self.layers.last_mut().and_then(Arc::get_mut).expect("made unshared above");
+        top.exact.reserve(entries.len(), |entry| entry.hashes.exact);
+        entries.into_iter().for_each(|entry| top.insert(entry));
 
-    /// Restores the ratio between layers, after a batch of inserts.
-    pub fn settle(&mut self) {
         while let [.., below, top] = &mut self.layers[self.frozen..]
             && below.exact.len() <= LAYER_RATIO * top.exact.len()
         {
@@ -135,8 +151,7 @@ mod tests {
             record::encode_erased(&mut body, DomainId::ANY, &number.to_le_bytes());
             change::encode_put(&mut bytes, false, &body, &[]);
             let hash = xxhash_rust::xxh3::xxh3_64(&body);
-            delta.insert(Entry { hashes: Hashes { exact: hash, home: hash }, bytes: bytes.into() });
-            delta.settle();
+            delta.extend(vec![Entry { hashes: Hashes { exact: hash, home: hash }, bytes: bytes.into() }]);
             let shared = |layer: &&Arc<Layer>| published.layers.iter().any(|old| Arc::ptr_eq(old, layer));
             copied += delta.layers.iter().filter(|layer| !shared(layer)).map(|layer| layer.exact.len()).sum::<usize>();
             assert!(delta.layers.len() <= 6);

@@ -51,11 +51,12 @@ impl Domains {
     }
 
     /// Looks up a `Host` header.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, authority: &[u8]) -> Option<DomainId> {
-        if self.list.is_empty() {
-            return None;
-        }
+        if self.list.is_empty() { None } else { self.search(authority) }
+    }
+
+    fn search(&self, authority: &[u8]) -> Option<DomainId> {
         let name = host_of(authority);
         let mut space = [0; HOST_BYTES];
         let lower = space.get_mut(..name.len())?;

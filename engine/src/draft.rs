@@ -24,6 +24,9 @@ pub struct Draft<'a> {
     last_serial: u64,
     reserved: u64,
     patterns: usize,
+    /// The last key that [`Draft::get`] found absent, if nothing was put since. Its put need not look again.
+    absent: Option<(DomainId, Hashes)>,
+    absent_path: Vec<u8>,
     body: Vec<u8>,
     space: Vec<u8>,
 }
@@ -38,6 +41,8 @@ impl<'a> Draft<'a> {
             last_serial: view.counters.last_serial,
             reserved: view.counters.reserved,
             patterns: view.patterns.len(),
+            absent: None,
+            absent_path: Vec::new(),
             body: Vec::new(),
             space: Vec::new(),
         }
@@ -45,7 +50,13 @@ impl<'a> Draft<'a> {
 
     pub fn get(&mut self, key: &Key) -> Result<Option<Link>, Damage> {
         let Some((domain, hashes)) = locate(&self.domains, key, &mut self.space) else { return Ok(None) };
-        self.find(hashes, domain, key.code.as_str().as_bytes())?.map(|found| found.to_link(&self.domains)).transpose()
+        let path = key.code.as_str().as_bytes();
+        if let Some(found) = self.find(hashes, domain, path)? {
+            return found.to_link(&self.domains).map(Some);
+        }
+        self.absent = Some((domain, hashes));
+        path.clone_into(&mut self.absent_path);
+        Ok(None)
     }
 
     /// The links that ignore case and whose code is another letter case of `key`'s, in whatever state.
@@ -113,8 +124,13 @@ impl<'a> Draft<'a> {
     }
 
     fn put_body(&mut self, domain: DomainId, path: &[u8], details: &[u8]) -> Result<(), Damage> {
-        let hashes = Hashes::new(self.domains.seed(domain), path, &mut self.space);
-        let old = self.find(hashes, domain, path)?.map(|old| old.record.rules());
+        let (hashes, old) = match self.absent.take() {
+            Some((absent, hashes)) if absent == domain && self.absent_path == path => (hashes, None),
+            _ => {
+                let hashes = Hashes::new(self.domains.seed(domain), path, &mut self.space);
+                (hashes, self.find(hashes, domain, path)?.map(|old| old.record.rules()))
+            }
+        };
         self.patterns -= usize::from(old.is_some_and(|rules| rules.pattern_rank.is_some()));
         self.space.clear();
         change::encode_put(&mut self.space, old.is_some_and(|rules| rules.deleted_at.is_none()), &self.body, details);

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 
+use crate::change::Put;
 use crate::key::Hashes;
+use crate::record::Record;
 use crate::segment::{Damage, Segment};
 use crate::segment_writer::{self, Item};
 use crate::shards::{MAX_DEPTH, Shard, Shards};
@@ -23,11 +25,13 @@ pub struct FoldLimits {
     /// Changes are merged with a segment that is at most about this many times larger. More means fewer segments to
     /// look in, and more rewriting.
     pub merge_ratio: usize,
+    /// Segments laid out at once, each on a thread. Memory grows with it.
+    pub threads: usize,
 }
 
 impl Default for FoldLimits {
     fn default() -> Self {
-        Self { shard_bytes: 64 << 20, merge_ratio: 4 }
+        Self { shard_bytes: 64 << 20, merge_ratio: 4, threads: 1 }
     }
 }
 
@@ -48,40 +52,40 @@ impl View {
     /// The shards that hold all of this view, with no delta.
     pub fn fold<S: SegmentSink>(&self, limits: FoldLimits, sink: &mut S) -> Result<Shards, S::Error> {
         let old = self.shards.as_slice();
-        let mut changes: Vec<Vec<Item<'_>>> = old.iter().map(|_| Vec::new()).collect();
+        let mut changes: Vec<Vec<(&[u8], Hashes)>> = old.iter().map(|_| Vec::new()).collect();
         for (age, layer) in self.delta.newest_first().enumerate() {
             for entry in layer.entries() {
-                let (put, hashes) = (entry.put(), entry.hashes);
-                let mut newer = self.delta.newest_first().take(age);
-                if newer.all(|layer| layer.get(hashes, put.record.domain, put.record.path).is_none()) {
-                    let weight = entry.bytes.len();
-                    let item = Item { body: put.body, symbols: None, details: put.details, hashes, weight };
-                    changes[self.shards.number_of(hashes.home)].push(item);
+                let is_replaced = self.delta.newest_first().take(age).any(|newer| {
+                    let record = entry.put().record;
+                    newer.get(entry.hashes, record.domain, record.path).is_some()
+                });
+                if !is_replaced {
+                    changes[self.shards.number_of(entry.hashes.home)].push((&entry.bytes, entry.hashes));
                 }
             }
         }
 
-        let mut shards = Vec::with_capacity(old.len());
-        for (number, (shard, mut items)) in old.iter().zip(changes).enumerate() {
-            if items.is_empty() {
-                shards.push(shard.clone());
+        let mut output = Output { limits, sink, shards: Vec::with_capacity(old.len()), waiting: Vec::new() };
+        for (number, (shard, mut changes)) in old.iter().zip(changes).enumerate() {
+            if changes.is_empty() {
+                output.shards.push(shard.clone());
                 continue;
             }
             // In log order: the bytes are then read in sequence, and links made together share pages.
-            items.sort_unstable_by_key(|item| item.body.as_ptr());
+            changes.sort_unstable_by_key(|(bytes, _)| bytes.as_ptr());
+            let mut items: Vec<Item<'_>> = changes.into_iter().map(|(bytes, hashes)| item_of(bytes, hashes)).collect();
             // Shards fill at one pace. Different ratios keep them from all being rewritten in one checkpoint.
             let ratio_in_eighths = limits.merge_ratio.saturating_mul(8 + number % 8);
-            let merged = self.merge(&mut items, &shard.segments, ratio_in_eighths, sink);
+            let merged = self.merge(&mut items, &shard.segments, ratio_in_eighths, output.sink);
             if merged == shard.segments.len() {
-                items.retain(|item| !item.record().is_erased());
-                split(items, shard.depth, limits, sink, &mut shards)?;
+                items.retain(|item| !Record::body_is_erased(item.body));
+                output.split(items, shard.depth)?;
             } else {
-                let older = shard.segments[merged..].iter().cloned();
-                let segments = [store(&items, sink)?].into_iter().chain(older).collect();
-                shards.push(Shard { depth: shard.depth, segments });
+                output.stack(items, Shard { depth: shard.depth, segments: shard.segments[merged..].to_vec() })?;
             }
         }
-        Ok(Shards::new(shards).expect("splitting in halves keeps the hash space covered"))
+        output.flush()?;
+        Ok(Shards::new(output.shards).expect("splitting in halves keeps the hash space covered"))
     }
 
     /// Adds the links of the newest segments to `items`, and returns how many segments that was.
@@ -129,26 +133,60 @@ fn weight_of(items: &[Item<'_>]) -> usize {
     items.iter().map(|item| item.weight).sum()
 }
 
-fn split<S: SegmentSink>(
-    items: Vec<Item<'_>>,
-    depth: u8,
-    limits: FoldLimits,
-    sink: &mut S,
-    shards: &mut Vec<Shard>,
-) -> Result<(), S::Error> {
-    // Spellings of one code share a home hash, and no split parts them.
-    let divisible = items.windows(2).any(|pair| pair[0].hashes.home != pair[1].hashes.home);
-    if weight_of(&items) > limits.shard_bytes && divisible && depth < MAX_DEPTH {
-        let (low, high) = items.into_iter().partition(|item| item.hashes.home << depth >> 63 == 0);
-        split(low, depth + 1, limits, sink, shards)?;
-        return split(high, depth + 1, limits, sink, shards);
-    }
-    let segments = if items.is_empty() { Vec::new() } else { vec![store(&items, sink)?] };
-    shards.push(Shard { depth, segments });
-    Ok(())
+fn item_of(bytes: &[u8], hashes: Hashes) -> Item<'_> {
+    let put = Put::parse(bytes).expect("an entry is parsed before it is applied");
+    Item { body: put.body, symbols: None, details: put.details, hashes, weight: bytes.len() }
 }
 
-fn store<S: SegmentSink>(items: &[Item<'_>], sink: &mut S) -> Result<Arc<Segment>, S::Error> {
-    let id = sink.next_id();
-    sink.store(id, &segment_writer::write(id, items)).map(Arc::new)
+/// The new shards, in hash order.
+struct Output<'a, S> {
+    limits: FoldLimits,
+    sink: &'a mut S,
+    shards: Vec<Shard>,
+    /// Segments not yet written: the place of each one's shard, its id, and its links.
+    waiting: Vec<(usize, u64, Vec<Item<'a>>)>,
+}
+
+impl<'a, S: SegmentSink> Output<'a, S> {
+    /// Adds one shard for `items`, or several if they are too many.
+    fn split(&mut self, mut items: Vec<Item<'a>>, depth: u8) -> Result<(), S::Error> {
+        // Spellings of one code share a home hash, and no split parts them.
+        let divisible = items.windows(2).any(|pair| pair[0].hashes.home != pair[1].hashes.home);
+        if weight_of(&items) > self.limits.shard_bytes && divisible && depth < MAX_DEPTH {
+            let high = items.extract_if(.., |item| item.hashes.home << depth >> 63 == 1).collect();
+            self.split(items, depth + 1)?;
+            return self.split(high, depth + 1);
+        }
+        self.stack(items, Shard { depth, segments: Vec::new() })
+    }
+
+    /// Adds `shard`, with a segment of `items` on top.
+    fn stack(&mut self, items: Vec<Item<'a>>, shard: Shard) -> Result<(), S::Error> {
+        if !items.is_empty() {
+            self.waiting.push((self.shards.len(), self.sink.next_id(), items));
+        }
+        self.shards.push(shard);
+        if self.waiting.len() >= self.limits.threads { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<(), S::Error> {
+        let waiting = std::mem::take(&mut self.waiting);
+        std::thread::scope(|scope| {
+            // The first is laid out on this thread, and so is any that gets none of its own.
+            let helpers: Vec<_> = (waiting.iter().enumerate())
+                .map(|(at, (_, id, items))| {
+                    let write = || segment_writer::write(*id, items);
+                    (at > 0).then(|| std::thread::Builder::new().spawn_scoped(scope, write).ok()).flatten()
+                })
+                .collect();
+            for ((shard, id, items), helper) in waiting.iter().zip(helpers) {
+                let sections = match helper {
+                    Some(helper) => helper.join().expect("laying out does not panic"),
+                    None => segment_writer::write(*id, items),
+                };
+                self.shards[*shard].segments.insert(0, Arc::new(self.sink.store(*id, &sections)?));
+            }
+            Ok(())
+        })
+    }
 }

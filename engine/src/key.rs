@@ -43,6 +43,10 @@ impl Code {
     /// Reads a path as it stands in a URL: escapes are decoded. The leading slash is optional.
     pub fn from_path(raw: &str) -> Result<Self, InvalidCode> {
         let raw = raw.strip_prefix('/').unwrap_or(raw);
+        // Nearly every path is its own canonical spelling, and has no dot.
+        if raw.len() <= CODE_BYTES && path::is_plain(raw.as_bytes()) && !raw.contains('.') {
+            return Ok(Self(raw.to_owned()));
+        }
         let mut space = Vec::new();
         let canonical = Normaliser::default().canonical(raw.as_bytes(), &mut space);
         let canonical = String::from_utf8_lossy(canonical).into_owned();
@@ -163,10 +167,18 @@ pub(crate) struct Hashes {
 impl Hashes {
     #[inline]
     pub fn new(domain_seed: u64, canonical: &[u8], space: &mut Vec<u8>) -> Self {
-        let path = path::without_slash(canonical);
-        Self {
-            exact: xxh3_64_with_seed(path, domain_seed),
-            home: xxh3_64_with_seed(path::fold_case(path, space), domain_seed),
-        }
+        Self::of_short_plain(domain_seed, canonical).unwrap_or_else(|| {
+            let path = path::without_slash(canonical);
+            let [exact, home] = [path, path::fold_case(path, space)].map(|bytes| xxh3_64_with_seed(bytes, domain_seed));
+            Self { exact, home }
+        })
+    }
+
+    /// `None` unless `raw` is its own canonical spelling, and as short as codes are. Longer paths gain from vectors.
+    #[inline(always)]
+    pub fn of_short_plain(domain_seed: u64, raw: &[u8]) -> Option<Self> {
+        let (path, mut space) = (path::without_slash(raw), [0; 16]);
+        let folded = path::fold_short_plain(path, &mut space)?;
+        Some(Self { exact: xxh3_64_with_seed(path, domain_seed), home: xxh3_64_with_seed(folded, domain_seed) })
     }
 }

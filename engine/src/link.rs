@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cpu::all_bytes;
 use crate::key::{Code, Key, host_of};
 use crate::limits::TARGET_BYTES;
 use crate::location::Parts;
@@ -120,6 +121,9 @@ impl Target {
 
     /// Whether a visitor sent here would ask for `key` again.
     pub fn leads_back_to(&self, key: &Key) -> bool {
+        if key.host.is_none() && !self.0.starts_with('/') {
+            return false;
+        }
         let parts = Parts::of(self.0.as_bytes());
         let same_host = parts.authority().is_none_or(|authority| {
             key.host.as_ref().is_some_and(|host| host.as_str().as_bytes().eq_ignore_ascii_case(host_of(authority)))
@@ -134,7 +138,7 @@ impl TryFrom<String> for Target {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         if text.len() > TARGET_BYTES {
             Err("is longer than 32 KiB")
-        } else if text.is_empty() || !text.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic()) {
+        } else if text.is_empty() || !all_bytes(text.as_bytes(), |byte| byte.is_ascii_graphic()) {
             Err("must be printable ASCII with no spaces")
         } else {
             Ok(Self(text))

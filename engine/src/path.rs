@@ -6,6 +6,7 @@
 use percent_encoding::{percent_decode, percent_encode_byte};
 use unicode_normalization::char::{canonical_combining_class, compose, decompose_canonical};
 
+use crate::cpu::all_bytes;
 use crate::limits::REQUEST_TARGET_BYTES;
 
 /// Escaping, NFC and case folding each triple a character at worst, and at most two of them apply to one.
@@ -14,7 +15,26 @@ pub(crate) const WORST_CASE_BYTES: usize = 9 * REQUEST_TARGET_BYTES;
 /// Whether `raw` is its own canonical spelling, as nearly every path is.
 #[inline]
 pub(crate) fn is_plain(raw: &[u8]) -> bool {
-    raw.iter().fold(true, |plain, &byte| plain & (b' '..=b'~').contains(&byte) & (byte != b'%'))
+    all_bytes(raw, |byte| (b' '..=b'~').contains(&byte) & (byte != b'%'))
+}
+
+/// The folded spelling of a path that is plain and fits `space`, in one pass.
+#[inline(always)]
+pub(crate) fn fold_short_plain<'a>(raw: &[u8], space: &'a mut [u8]) -> Option<&'a [u8]> {
+    /// Zero for a byte that is not plain.
+    const FOLDED: [u8; 256] = {
+        let (mut folded, mut byte) = ([0; 256], b' ');
+        while byte <= b'~' {
+            folded[byte as usize] = if byte == b'%' { 0 } else { byte.to_ascii_lowercase() };
+            byte += 1;
+        }
+        folded
+    };
+    let space = space.get_mut(..raw.len())?;
+    for (folded, &byte) in space.iter_mut().zip(raw) {
+        *folded = Some(FOLDED[usize::from(byte)]).filter(|&folded| folded != 0)?;
+    }
+    Some(space)
 }
 
 /// Working space for [`Normaliser::canonical`].

@@ -30,7 +30,7 @@ pub(crate) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(body: &'a [u8], symbols: Option<&'a Symbols>) -> Option<Self> {
         let mut cursor = Cursor(body);
         let flags = cursor.byte()?;
@@ -57,7 +57,15 @@ impl<'a> Record<'a> {
         self.flags & IGNORE_CASE != 0
     }
 
-    #[inline]
+    pub fn body_ignores_case(body: &[u8]) -> bool {
+        body[0] & IGNORE_CASE != 0
+    }
+
+    pub fn body_is_erased(body: &[u8]) -> bool {
+        body[0] & ERASED != 0
+    }
+
+    #[inline(always)]
     pub fn rules(&self) -> Rules {
         let mut rules = Rules {
             status: Status::ALL[usize::from(self.flags & STATUS)],

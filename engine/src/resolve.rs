@@ -33,6 +33,8 @@ pub struct Visit<'a> {
 pub struct Aim {
     domain: DomainId,
     hashes: Hashes,
+    /// Whether the path as sent is its canonical spelling.
+    is_canonical: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,17 +81,26 @@ impl Resolver {
     }
 
     /// Hashes the visit and starts loading its bucket. Aim a batch, [`Resolver::prefetch`] it, then resolve it.
-    #[inline]
+    #[inline(always)]
     pub fn aim(&mut self, view: &View, visit: &Visit<'_>) -> Aim {
-        let path = self.scratch.normaliser.canonical(visit.path, &mut self.canonical);
         let domain = view.domains.find(visit.host).unwrap_or(DomainId::ANY);
-        let hashes = Hashes::new(view.domains.seed(domain), path, &mut self.scratch.space);
+        let seed = view.domains.seed(domain);
+        let (hashes, is_canonical) = match Hashes::of_short_plain(seed, visit.path) {
+            Some(hashes) => (hashes, true),
+            None => self.hash_any(seed, visit.path),
+        };
         view.shards.segments_of(hashes.home).iter().for_each(|segment| segment.prefetch_bucket(hashes.exact));
-        Aim { domain, hashes }
+        Aim { domain, hashes, is_canonical }
+    }
+
+    #[inline(never)]
+    fn hash_any(&mut self, seed: u64, raw: &[u8]) -> (Hashes, bool) {
+        let path = self.scratch.normaliser.canonical(raw, &mut self.canonical);
+        (Hashes::new(seed, path, &mut self.scratch.space), std::ptr::eq(path, raw))
     }
 
     /// Reads the bucket and starts loading the record.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(view: &View, aim: Aim) {
         view.shards.segments_of(aim.hashes.home).iter().any(|segment| segment.prefetch_record(aim.hashes.exact));
     }
@@ -105,7 +116,11 @@ impl Resolver {
         out: &mut Vec<u8>,
         write_head: impl Fn(Redirect, &mut Vec<u8>),
     ) -> Outcome {
-        let path = self.scratch.normaliser.canonical(visit.path, &mut self.canonical);
+        let path = if aim.is_canonical {
+            visit.path
+        } else {
+            self.scratch.normaliser.canonical(visit.path, &mut self.canonical)
+        };
         let mut search = Search { view, visit, path, now, out, write_head, scratch: &mut self.scratch };
         search.run(aim).break_value().unwrap_or(Outcome::NotFound)
     }
@@ -163,7 +178,7 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
         self.near(domain, hashes, path)
     }
 
-    #[inline]
+    #[inline(always)]
     fn literal(&mut self, domain: DomainId, hashes: Hashes, path: &[u8], near: bool) -> Step {
         match intact(self.view.find(hashes, domain, path))? {
             Some(found) => self.answer(&found.record, None, near),
@@ -176,7 +191,7 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
         let view = self.view;
         let (stem, slashed) = (without_slash(path), path.ends_with(b"/"));
         // In `a//` the two spellings have different stems, and so different hashes.
-        if !stem.ends_with(b"/") {
+        if !stem.ends_with(b"/") && view.may_hold(hashes) {
             let toggled = &mut self.scratch.toggled;
             toggled.clear();
             toggled.extend_from_slice(stem);
@@ -186,6 +201,9 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
             }
         }
 
+        if view.patterns.is_empty() && !view.may_hold_caseless(hashes.home) {
+            return Continue(());
+        }
         fold_case(stem, &mut self.scratch.folded);
         let order = |record: &Record<'_>| (u64::from(record.path.ends_with(b"/") != slashed), record.serial);
         self.in_order(None, order, |scratch, visit| {
@@ -238,7 +256,7 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
         Continue(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn answer(&mut self, record: &Record<'_>, captured_from: Option<&[u8]>, near: bool) -> Step {
         let rules = record.rules();
         if rules.pattern_rank.is_some() != captured_from.is_some() {

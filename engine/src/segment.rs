@@ -149,7 +149,7 @@ impl Segment {
     }
 
     /// The first record filed under `hash` that `wanted` accepts.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<'a>(
         &'a self,
         hash: u64,
@@ -175,17 +175,27 @@ impl Segment {
         Ok(None)
     }
 
+    /// Goes by the tags alone, so it is to be trusted only after [`Segment::find`] has checked their buckets.
+    #[inline]
+    pub(crate) fn may_hold(&self, hash: u64) -> bool {
+        let bucket = self.bucket(bucket::first(hash, self.header.buckets));
+        bucket.candidates(hash).next().is_some() || bucket.overflowed(hash)
+    }
+
     #[inline]
     fn check_bucket(&self, number: usize) -> Result<(), Damage> {
         if self.bucket(number).is_intact(number) { Ok(()) } else { Err(self.damage(number * bucket::BYTES)) }
     }
 
     /// The record, its bytes, and the offset of the next one.
-    #[inline]
+    #[inline(always)]
     fn record_at(&self, offset: usize) -> Result<(Record<'_>, &[u8], usize), Damage> {
-        checked_entry(&self.records, offset, offset)
-            .and_then(|(body, next)| Some((Record::parse(body, self.symbols.as_deref())?, body, next)))
-            .ok_or_else(|| self.damage(self.index.len() + offset))
+        if let Some((body, next)) = checked_entry(&self.records, offset, offset)
+            && let Some(record) = Record::parse(body, self.symbols.as_deref())
+        {
+            return Ok((record, body, next));
+        }
+        Err(self.damage(self.index.len() + offset))
     }
 
     fn details_at(&self, offset: usize, record_offset: usize) -> Result<(&[u8], usize), Damage> {
@@ -242,7 +252,7 @@ impl Segment {
 }
 
 /// The body of the entry at `offset`, and where the next starts.
-#[inline]
+#[inline(always)]
 fn checked_entry(section: &[u8], offset: usize, record_offset: usize) -> Option<(&[u8], usize)> {
     let mut cursor = Cursor(section.get(offset..)?);
     let (check, body) = (cursor.u32()?, cursor.field()?);

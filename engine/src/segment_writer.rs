@@ -1,6 +1,7 @@
 //! Lays links out as a segment.
 
 use crate::bucket::{self, SLOTS};
+use crate::cpu;
 use crate::key::Hashes;
 use crate::record::Record;
 use crate::segment::{COMPRESSED, HAS_CASELESS, HEADER_BYTES, Header, SYMBOLS, entry_check};
@@ -12,6 +13,9 @@ const MEAN_SLOTS_USED: usize = 8;
 /// Training takes milliseconds, which a handful of links does not repay.
 const FEWEST_LINKS_TO_COMPRESS: usize = 128;
 const SAMPLE_TARGETS: usize = 1024;
+/// Links compressed together. Their targets stay in the cache.
+const BATCH: usize = 256;
+const PREFETCH_AHEAD: usize = 8;
 
 /// A link on its way into a segment.
 pub(crate) struct Item<'a> {
@@ -29,7 +33,7 @@ impl<'a> Item<'a> {
 
     /// The hash of the second slot that a link needs in order to be found in any letter case.
     fn caseless_hash(&self) -> Option<u64> {
-        (self.hashes.home != self.hashes.exact && self.record().ignores_case()).then_some(self.hashes.home)
+        (self.hashes.home != self.hashes.exact && Record::body_ignores_case(self.body)).then_some(self.hashes.home)
     }
 }
 
@@ -39,7 +43,7 @@ pub(crate) fn write(id: u64, items: &[Item<'_>]) -> [Vec<u8>; 4] {
     let buckets = slots / MEAN_SLOTS_USED + 1;
     let mut front = vec![0; HEADER_BYTES + buckets * bucket::BYTES];
     let (header, index) = front.split_at_mut(HEADER_BYTES);
-    let index = index.as_chunks_mut().0;
+    let index: &mut [[u8; bucket::BYTES]] = index.as_chunks_mut().0;
     let weight = items.iter().map(|item| item.weight).sum();
     let mut records = Vec::with_capacity(weight);
     let mut detail_offsets = vec![0; buckets * SLOTS * 4];
@@ -52,34 +56,66 @@ pub(crate) fn write(id: u64, items: &[Item<'_>]) -> [Vec<u8>; 4] {
         flags |= COMPRESSED;
     }
 
-    let (mut body, mut target) = (Vec::new(), Vec::new());
-    for item in items {
-        let record = item.record();
-        if record.ignores_case() {
-            flags |= HAS_CASELESS;
-        }
-        target.clear();
-        record.write_target(&mut target);
-        body.clear();
-        body.extend_from_slice(&item.body[..item.body.len() - record.stored_target.len()]);
-        match &encoder {
-            Some(encoder) => encoder.encode(&target, &mut body),
-            None => body.extend_from_slice(&target),
-        }
+    let (mut body, mut targets) = (Vec::new(), Targets::default());
+    for batch in items.chunks(BATCH) {
+        targets.prepare(batch, encoder.as_ref());
+        for (at, (item, target)) in batch.iter().zip(targets.stored()).enumerate() {
+            if let Some(later) = batch.get(at + PREFETCH_AHEAD) {
+                let number = bucket::first(later.hashes.exact, buckets);
+                cpu::prefetch(&index[number][0]);
+                cpu::prefetch(&detail_offsets[number * SLOTS * 4]);
+            }
+            let record = item.record();
+            if record.ignores_case() {
+                flags |= HAS_CASELESS;
+            }
+            body.clear();
+            body.extend_from_slice(&item.body[..item.body.len() - record.stored_target.len()]);
+            body.extend_from_slice(target);
 
-        let offset = records.len();
-        let [record_offset, details_offset] =
-            [offset, details.len()].map(|offset| u32::try_from(offset).expect("folding keeps segments under 4 GiB"));
-        for hash in [item.hashes.exact].into_iter().chain(item.caseless_hash()) {
-            let slot = bucket::insert(index, hash, record_offset);
-            detail_offsets.as_chunks_mut().0[slot] = details_offset.to_le_bytes();
+            let offset = records.len();
+            let [record_offset, details_offset] = [offset, details.len()]
+                .map(|offset| u32::try_from(offset).expect("folding keeps segments under 4 GiB"));
+            for hash in [item.hashes.exact].into_iter().chain(item.caseless_hash()) {
+                let slot = bucket::insert(index, hash, record_offset);
+                detail_offsets.as_chunks_mut().0[slot] = details_offset.to_le_bytes();
+            }
+            put_entry(&mut records, &body, offset);
+            put_entry(&mut details, item.details, offset);
         }
-        put_entry(&mut records, &body, offset);
-        put_entry(&mut details, item.details, offset);
     }
     bucket::seal(index);
     Header { id, flags, buckets, record_bytes: records.len(), detail_bytes: details.len(), weight }.write(header);
     [front, records, detail_offsets, details]
+}
+
+/// The targets of a batch, one after another.
+#[derive(Default)]
+struct Targets {
+    bytes: Vec<u8>,
+    ends: Vec<u64>,
+    spare: Vec<u8>,
+}
+
+impl Targets {
+    fn prepare(&mut self, batch: &[Item<'_>], encoder: Option<&Encoder>) {
+        self.bytes.clear();
+        self.ends.clear();
+        for item in batch {
+            item.record().write_target(&mut self.bytes);
+            self.ends.push(self.bytes.len() as u64);
+        }
+        let Some(encoder) = encoder else { return };
+        let (mut compressed, mut ends) = (std::mem::take(&mut self.spare), Vec::new());
+        compressed.clear();
+        encoder.encode(&self.stored().collect::<Vec<_>>(), &mut compressed, &mut ends);
+        (self.spare, self.ends) = (std::mem::replace(&mut self.bytes, compressed), ends);
+    }
+
+    fn stored(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = [0].iter().chain(&self.ends);
+        starts.zip(&self.ends).map(|(&start, &end)| &self.bytes[start as usize..end as usize])
+    }
 }
 
 fn put_entry(section: &mut Vec<u8>, body: &[u8], record_offset: usize) {

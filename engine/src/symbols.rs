@@ -1,34 +1,69 @@
 //! FSST compression of targets, with one symbol table for each segment.
 #![allow(unsafe_code)]
 
-use fsst::{Compressor, Decompressor, Symbol};
+use std::mem::MaybeUninit;
+
+use fsst::Compressor;
 
 const COUNT: usize = 255;
 pub(crate) const STORED_BYTES: usize = COUNT * 9;
 
+/// The code that says that the next byte stands for itself.
+const ESCAPE: u8 = COUNT as u8;
+
+/// With a place for every byte, so that a code needs no bounds check.
 pub(crate) struct Symbols {
-    symbols: [Symbol; COUNT],
-    lengths: [u8; COUNT],
+    symbols: [[u8; 8]; COUNT + 1],
+    lengths: [u8; COUNT + 1],
 }
 
 impl Symbols {
     pub fn read(stored: &[u8]) -> Option<Box<Self>> {
-        let (symbols, lengths) = stored.split_at_checked(COUNT * 8)?;
-        let lengths: [u8; COUNT] = lengths.try_into().ok()?;
-        let symbols = std::array::from_fn(|code| Symbol::from_slice(&symbols.as_chunks().0[code]));
+        let (symbols, lengths) = stored.split_at_checked(COUNT * 8).filter(|_| stored.len() == STORED_BYTES)?;
+        let mut table = Box::new(Self { symbols: [[0; 8]; COUNT + 1], lengths: [0; COUNT + 1] });
+        table.symbols[..COUNT].copy_from_slice(symbols.as_chunks().0);
+        table.lengths[..COUNT].copy_from_slice(lengths);
         // The decoder trusts that no symbol is longer than the eight bytes it writes.
-        lengths.iter().all(|&length| length <= 8).then(|| Box::new(Self { symbols, lengths }))
+        lengths.iter().all(|&length| length <= 8).then_some(table)
     }
 
     /// Appends the plain text. Grows `out` only if it lacks the room for the longest target.
+    ///
+    /// The crate's decoder is built for long inputs. On a target, its block loop and tail took twice as long.
     #[inline]
-    pub fn decode(&self, compressed: &[u8], out: &mut Vec<u8>) {
+    pub fn decode(&self, mut compressed: &[u8], out: &mut Vec<u8>) {
         out.reserve((8 * compressed.len()).min(crate::limits::TARGET_BYTES) + 8);
-        let length =
-            Decompressor::new(&self.symbols, &self.lengths).decompress_into(compressed, out.spare_capacity_mut());
-        // SAFETY: the decoder initialised the first `length` bytes of the spare capacity.
+        let (room, mut length) = (out.spare_capacity_mut(), 0);
+        if room.len() >= 8 * compressed.len() {
+            while let Some((codes, rest)) = compressed.split_first_chunk::<8>()
+                && !has_escape(codes)
+            {
+                // Hidden, or the compiler shifts each code out of the word above, at twice the cost of a load.
+                for &code in std::hint::black_box(codes) {
+                    // SAFETY: there is room for eight bytes a code, and no earlier code took more.
+                    unsafe { room.as_mut_ptr().add(length).cast::<[u8; 8]>().write(self.symbols[usize::from(code)]) };
+                    length += usize::from(self.lengths[usize::from(code)]);
+                }
+                compressed = rest;
+            }
+        }
+        while let Some(&code) = compressed.split_off_first() {
+            let (symbol, symbol_length) = match code {
+                ESCAPE => ([compressed.split_off_first().copied().unwrap_or(b'?'); 8], 1),
+                _ => (self.symbols[usize::from(code)], self.lengths[usize::from(code)]),
+            };
+            room[length..length + 8].copy_from_slice(&symbol.map(MaybeUninit::new));
+            length += usize::from(symbol_length);
+        }
+        // SAFETY: each step initialised the bytes by which it raised `length`.
         unsafe { out.set_len(out.len() + length) }
     }
+}
+
+#[inline]
+fn has_escape(codes: &[u8; 8]) -> bool {
+    let word = u64::from_ne_bytes(*codes);
+    (!word).wrapping_sub(u64::from_ne_bytes([1; 8])) & word & u64::from_ne_bytes([0x80; 8]) != 0
 }
 
 pub(crate) struct Encoder(Compressor);
@@ -46,13 +81,29 @@ impl Encoder {
         lengths[..self.0.n_symbols()].copy_from_slice(self.0.symbol_lengths());
     }
 
-    pub fn encode(&self, plain: &[u8], out: &mut Vec<u8>) {
-        out.reserve(2 * plain.len() + 2);
-        // SAFETY: the spare capacity holds the worst case, an escape before every byte, and the encoder initialises
-        // as many bytes of it as it returns.
-        unsafe {
-            let length = self.0.compress_into(plain, out.spare_capacity_mut());
-            out.set_len(out.len() + length);
+    /// Appends each target, and its end to `ends`. Several go at once, as each step of one waits for the last.
+    pub fn encode(&self, targets: &[&[u8]], out: &mut Vec<u8>, ends: &mut Vec<u64>) {
+        self.0.compress_bulk_into::<{ Compressor::DEFAULT_BULK_LANES }>(targets, out, ends);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_target_comes_back_with_escapes_anywhere() {
+        let encoder = Encoder::train(&vec![b"https://www.example.com/docs/".to_vec(); 50]);
+        let mut stored = [0; STORED_BYTES];
+        encoder.write_symbols(&mut stored);
+        let symbols = Symbols::read(&stored).unwrap();
+        let known = b"https://www.example.com/docs/".repeat(8);
+        for (at, stray) in (0..known.len()).flat_map(|at| [&b""[..], b"Q", b"\xff\xff"].map(|stray| (at, stray))) {
+            let target = [&known[..at], stray, &known[..at / 2]].concat();
+            let (mut compressed, mut plain) = (Vec::new(), b"before".to_vec());
+            encoder.encode(&[&target], &mut compressed, &mut Vec::new());
+            symbols.decode(&compressed, &mut plain);
+            assert_eq!(plain, [b"before", &target[..]].concat());
         }
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::change::{self, Change, Put};
-use crate::delta::{Delta, Entry};
+use crate::delta::{Delta, Entry, Layer};
 use crate::domains::{Domain, DomainId, Domains};
 use crate::key::{Code, Hashes, Key};
 use crate::link::{Link, Target};
@@ -137,7 +137,7 @@ impl View {
         self.find(hashes, domain, key.code.as_str().as_bytes())?.map(|found| found.to_link(&self.domains)).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Result<Option<Stored<'_>>, Damage> {
         for layer in self.delta.newest_first() {
             if let Some(entry) = layer.get(hashes, domain, path) {
@@ -151,6 +151,19 @@ impl View {
             }
         }
         Ok(None)
+    }
+
+    /// Whether another spelling with these hashes may exist, once [`View::find`] has missed one.
+    #[inline]
+    pub(crate) fn may_hold(&self, hashes: Hashes) -> bool {
+        self.delta.newest_first().any(|layer| layer.may_hold(hashes.exact))
+            || self.shards.segments_of(hashes.home).iter().any(|segment| segment.may_hold(hashes.exact))
+    }
+
+    #[inline]
+    pub(crate) fn may_hold_caseless(&self, home: u64) -> bool {
+        self.delta.newest_first().any(Layer::has_caseless)
+            || self.shards.segments_of(home).iter().any(|segment| segment.has_caseless())
     }
 
     /// Calls `visit` with each link that ignores case and whose folded path, without a trailing slash, is `folded`.
@@ -189,20 +202,24 @@ impl View {
 
     /// Applies one log record. The result depends on nothing but this view and `payload`.
     pub(crate) fn apply(&mut self, payload: &Bytes) -> Result<(), Malformed> {
-        let mut space = Vec::new();
+        let (mut space, mut entries) = (Vec::new(), Vec::new());
         change::for_each(payload, |change| {
             match change {
-                Change::Put(bytes, put) => self.put(payload.slice_ref(bytes), put, &mut space)?,
+                Change::Put(bytes, put) => {
+                    entries.push(Entry { hashes: self.put(put, &mut space)?, bytes: payload.slice_ref(bytes) })
+                }
                 Change::Domain(domain) => _ = Arc::make_mut(&mut self.domains).set(domain),
                 Change::Reserve(until) => self.counters.reserved = self.counters.reserved.max(until),
             }
             Ok(())
         })?;
-        self.delta.settle();
+        // Apart from the slicing, whose atomic count would make each insert's cache miss wait for the last.
+        self.delta.extend(entries);
         Ok(())
     }
 
-    fn put(&mut self, bytes: Bytes, put: Put<'_>, space: &mut Vec<u8>) -> Result<(), Malformed> {
+    /// Does all but add the entry to the delta.
+    fn put(&mut self, put: Put<'_>, space: &mut Vec<u8>) -> Result<Hashes, Malformed> {
         let (record, rules) = (put.record, put.record.rules());
         if !self.domains.holds(record.domain) {
             return Err(Malformed("domain number"));
@@ -217,8 +234,7 @@ impl View {
         let counters = &mut self.counters;
         counters.links = (counters.links + u64::from(is_link)).saturating_sub(put.replaces_link.into());
         counters.last_serial = counters.last_serial.max(record.serial).max(rules.pattern_rank.unwrap_or(0));
-        self.delta.insert(Entry { hashes: Hashes::new(self.domains.seed(record.domain), record.path, space), bytes });
-        Ok(())
+        Ok(Hashes::new(self.domains.seed(record.domain), record.path, space))
     }
 }
 

@@ -5,6 +5,7 @@
 #[error("malformed {0}; it may come from a newer shunt")]
 pub struct Malformed(pub &'static str);
 
+#[inline]
 pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -13,6 +14,7 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+#[inline]
 pub(crate) fn put_field(out: &mut Vec<u8>, field: &[u8]) {
     put_varint(out, field.len() as u64);
     out.extend_from_slice(field);
@@ -34,10 +36,13 @@ impl<'a> Cursor<'a> {
         Some(u32::from_le_bytes(*bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        let mut shift = 0;
+        let first = self.byte()?;
+        if first < 0x80 {
+            return Some(first.into());
+        }
+        let (mut value, mut shift) = (u64::from(first & 0x7f), 7);
         while shift < 64 {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7f) << shift;
@@ -49,7 +54,7 @@ impl<'a> Cursor<'a> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self) -> Option<&'a [u8]> {
         let length = usize::try_from(self.varint()?).ok()?;
         self.0.split_off(..length)

@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use shunt_engine::{FoldLimits, Link, Reader, Resolver, Rules, Table, View};
 
-const LIMITS: FoldLimits = FoldLimits { shard_bytes: 6000, merge_ratio: 2 };
+const LIMITS: FoldLimits = FoldLimits { shard_bytes: 6000, merge_ratio: 2, threads: 3 };
 
 #[derive(Debug, Clone)]
 enum Change {

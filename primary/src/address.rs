@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use shunt_engine::limits::TARGET_BYTES;
-use shunt_engine::{Host, Target};
+use shunt_engine::{Host, Target, all_bytes};
 use url::Url;
 
 /// What every browser escapes in every part of an address, besides non-ASCII text.
@@ -18,7 +18,7 @@ pub fn parse_target(text: &str) -> Result<Target, String> {
         return Err("is longer than 32 KiB".into());
     }
     let is_plain =
-        text.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic() & !matches!(byte, b'"' | b'<' | b'>'));
+        all_bytes(text.as_bytes(), |byte| byte.is_ascii_graphic() & (byte != b'"') & (byte != b'<') & (byte != b'>'));
     if !is_plain && text.contains(char::is_control) {
         return Err("holds a control character, such as a line break".into());
     }
@@ -38,7 +38,10 @@ fn with_ascii_host(text: &str) -> Result<Cow<'_, str>, String> {
         .find(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
         .ok_or("must start with `http://`, `https://` or `/`")?;
     let rest = &text[scheme.len()..];
-    let authority = &rest[..rest.find(['/', '?', '#']).unwrap_or(rest.len())];
+    let authority = &rest[..memchr::memchr3(b'/', b'?', b'#', rest.as_bytes()).unwrap_or(rest.len())];
+    if is_ordinary_name(authority.as_bytes()) {
+        return Ok(Cow::Borrowed(text));
+    }
     // Browsers end the host at a backslash and other clients do not, so they would reach different hosts.
     if authority.contains('\\') {
         return Err("has a backslash in its host".into());
@@ -54,9 +57,16 @@ fn with_ascii_host(text: &str) -> Result<Cow<'_, str>, String> {
     if host_and_port.is_ascii() && !host_and_port.contains('"') {
         return Ok(Cow::Borrowed(text));
     }
-    let host = parse_host(origin.host_str().unwrap_or_default()).map_err(|_| "has a host that is not a host name")?;
+    let host = origin.host_str().filter(|host| !host.contains('"')).ok_or("has a quote in its host")?;
     let port = host_and_port.find(':').map_or("", |at| &host_and_port[at..]);
-    Ok(Cow::Owned([&text[..scheme.len() + host_at], host.as_str(), port, &text[origin_end..]].concat()))
+    Ok(Cow::Owned([&text[..scheme.len() + host_at], host, port, &text[origin_end..]].concat()))
+}
+
+/// A name that the URL standard takes as it is: it has no punycode to check, and does not end in a number.
+fn is_ordinary_name(name: &[u8]) -> bool {
+    all_bytes(name, |byte| byte.is_ascii_alphabetic() | byte.is_ascii_digit() | (byte == b'.') | (byte == b'-'))
+        && !memchr::memchr_iter(b'-', name).any(|at| name.get(at + 1) == Some(&b'-'))
+        && name.rsplit(|&byte| byte == b'.').next().and_then(<[u8]>::first).is_some_and(u8::is_ascii_alphabetic)
 }
 
 /// Reads a host in any script, with or without a port.

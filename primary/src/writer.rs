@@ -18,6 +18,7 @@ const LOG_BYTES: usize = 8 << 20;
 const LOG_BYTES_PER_SHARD: usize = 64 << 10;
 /// While nothing is served, larger checkpoints rewrite each link fewer times.
 const BULK_LOG_BYTES: usize = 128 << 20;
+const BULK_THREADS: usize = 4;
 /// A log of this size is folded once writes pause, or the process stops.
 const IDLE_LOG_BYTES: usize = 256 << 10;
 const IDLE: Duration = Duration::from_secs(5);
@@ -72,7 +73,7 @@ impl Writer {
         if self.store.log_bytes() >= IDLE_LOG_BYTES {
             // After a bulk load, one segment to a shard costs about as much as the load did.
             let doubled = !self.serving && self.store.view().links() / 2 >= self.links_at_start;
-            let usual = FoldLimits::default();
+            let usual = self.fold_limits();
             self.begin_checkpoint(if doubled { FoldLimits { merge_ratio: usize::MAX, ..usual } } else { usual });
             self.finish_checkpoint();
         }
@@ -106,9 +107,14 @@ impl Writer {
         let idle = self.serving && self.last_write.elapsed() >= IDLE;
         let due = self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
         if due && self.checkpoint.is_none() && !self.is_stopped() && Instant::now() >= self.retry_at {
-            self.begin_checkpoint(FoldLimits::default());
+            self.begin_checkpoint(self.fold_limits());
         }
         self.store.reclaim();
+    }
+
+    fn fold_limits(&self) -> FoldLimits {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        FoldLimits { threads: if self.serving { 1 } else { cores.min(BULK_THREADS) }, ..FoldLimits::default() }
     }
 
     fn begin_checkpoint(&mut self, limits: FoldLimits) {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use crate::error::Error;
-use crate::mapping;
+use crate::mapping::{self, COPY_BYTES};
 
 /// A flat directory. A change to it lasts only after [`Disk::sync`], and a file's bytes after [`DiskFile::sync`].
 pub trait Disk: Send + Sync {
@@ -126,8 +126,14 @@ impl Disk for Directory {
 }
 
 impl DiskFile for File {
-    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.write_all_at(bytes, offset)
+    fn write_at(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            // Aligned, so that the page cache can hold each piece as one huge page.
+            let (piece, rest) = bytes.split_at(bytes.len().min(COPY_BYTES - offset as usize % COPY_BYTES));
+            self.write_all_at(piece, offset)?;
+            (offset, bytes) = (offset + piece.len() as u64, rest);
+        }
+        Ok(())
     }
 
     fn truncate(&mut self, length: u64) -> io::Result<()> {

@@ -7,6 +7,9 @@ use std::io::{self, Read};
 use bytes::Bytes;
 use memmap2::{Advice, Mmap, MmapMut};
 
+/// The most for one read or write. Some kernels finish a copy before they run a worker that shares the core.
+pub(crate) const COPY_BYTES: usize = 2 << 20;
+
 pub(crate) fn map(file: &File) -> io::Result<Bytes> {
     // SAFETY: only segments are mapped. One is written whole and synced before it is mapped and is never written or
     // cut again, only unlinked; the directory lock keeps other shunt processes from doing so.
@@ -20,6 +23,6 @@ pub(crate) fn map(file: &File) -> io::Result<Bytes> {
 pub(crate) fn read(mut file: &File) -> io::Result<Bytes> {
     let length = file.metadata()?.len() as usize;
     let mut pages = MmapMut::map_anon(length)?;
-    file.read_exact(&mut pages)?;
+    pages.chunks_mut(COPY_BYTES).try_for_each(|chunk| file.read_exact(chunk))?;
     Ok(Bytes::from_owner(pages))
 }

@@ -91,11 +91,17 @@ impl Answers {
     }
 
     /// Up to `Location`'s value. [`end_head`] follows that.
-    #[inline]
+    #[inline(always)]
     pub fn start_redirect(&self, redirect: Redirect, out: &mut Vec<u8>) {
         if redirect == (Redirect { status: Status::Found, max_age: None }) {
-            return out.extend_from_slice(&self.usual);
+            out.extend_from_slice(&self.usual);
+        } else {
+            self.start_other_redirect(redirect, out);
         }
+    }
+
+    #[inline(never)]
+    fn start_other_redirect(&self, redirect: Redirect, out: &mut Vec<u8>) {
         let status = match redirect.status {
             Status::Found => "302 Found",
             Status::MovedPermanently => "301 Moved Permanently",

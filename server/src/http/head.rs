@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use shunt_engine::Visit;
 
 use super::body::Body;
+use super::scan;
 use crate::limits::{BODY_BYTES, HEAD_BYTES, HEADERS, REQUEST_TARGET_BYTES};
 
 /// Room for a method and a version around the longest target.
@@ -58,29 +59,54 @@ pub(super) fn worth_parsing(input: &[u8], seen: usize) -> bool {
         || passed(HEAD_BYTES)
 }
 
+/// A head whose syntax is right.
+struct Head<'a> {
+    method: Method,
+    target: &'a [u8],
+    is_1_1: bool,
+    fields: Fields<'a>,
+    bytes: usize,
+}
+
 /// `None` until the head is whole.
-#[inline]
+#[inline(always)]
 pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Refusal> {
+    let mut fields = Fields::default();
+    match scan::usual_head(&input[..input.len().min(HEAD_BYTES)], |name, value| fields.note(name, value)) {
+        Some((target, bytes)) => judge(Head { method: Method::Get, target, is_1_1: true, fields, bytes }).map(Some),
+        None => parse_any(input),
+    }
+}
+
+#[inline(never)]
+fn parse_any(input: &[u8]) -> Result<Option<Request<'_>>, Refusal> {
     let mut headers = [const { MaybeUninit::uninit() }; HEADERS];
     let mut head = httparse::Request::new(&mut []);
-    let head_bytes = match head.parse_with_uninit_headers(&input[..input.len().min(HEAD_BYTES)], &mut headers) {
+    let bytes = match head.parse_with_uninit_headers(&input[..input.len().min(HEAD_BYTES)], &mut headers) {
         Ok(httparse::Status::Complete(bytes)) => bytes,
         unfinished => return why_unfinished(input, head.path, unfinished.err()).map_or(Ok(None), Err),
     };
+    let mut fields = Fields::default();
+    let noted = head.headers.iter().try_for_each(|header| fields.note(header.name.as_bytes(), header.value));
+    noted.ok_or(Refusal::BadRequest)?;
     let target = head.path.unwrap_or_default().as_bytes();
+    let method = match (head.method.unwrap_or_default(), target) {
+        ("GET", _) => Method::Get,
+        ("HEAD", _) => Method::Head,
+        ("CONNECT", _) | ("OPTIONS", b"*") => Method::Pathless,
+        _ => Method::Other,
+    };
+    judge(Head { method, target, is_1_1: head.version == Some(1), fields, bytes }).map(Some)
+}
+
+#[inline(always)]
+fn judge(head: Head<'_>) -> Result<Request<'_>, Refusal> {
+    let Head { method, target, is_1_1, fields, bytes: head_bytes } = head;
     if target.len() > REQUEST_TARGET_BYTES {
         return Err(Refusal::TargetTooLong);
     }
-    let is_1_1 = head.version == Some(1);
-    let fields = Fields::read(head.headers).ok_or(Refusal::BadRequest)?;
     let host = fields.host.or((!is_1_1).then_some(b"")).filter(|host| is_authority(host)).ok_or(Refusal::BadRequest)?;
-
-    let (method, visit) = match (head.method.unwrap_or_default(), target) {
-        ("GET", _) => (Method::Get, read_target(target, host)),
-        ("HEAD", _) => (Method::Head, read_target(target, host)),
-        ("CONNECT", _) | ("OPTIONS", b"*") => (Method::Pathless, Some(Visit::default())),
-        _ => (Method::Other, read_target(target, host)),
-    };
+    let visit = if method == Method::Pathless { Some(Visit::default()) } else { read_target(target, host) };
     let body = match (fields.chunked, fields.length) {
         (None, length) => Body::sized(length.unwrap_or(0)),
         (Some(true), None) if is_1_1 => Body::chunked(),
@@ -97,7 +123,7 @@ pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Refusal> {
     } else {
         Persistence::Announced
     };
-    Ok(Some(Request { visit: visit.ok_or(Refusal::BadRequest)?, method, persistence, body, head_bytes }))
+    Ok(Request { visit: visit.ok_or(Refusal::BadRequest)?, method, persistence, body, head_bytes })
 }
 
 #[cold]
@@ -132,38 +158,52 @@ struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// `None` when they contradict each other or are ill-formed.
-    #[inline]
-    fn read(headers: &[httparse::Header<'a>]) -> Option<Self> {
-        let mut fields = Self::default();
-        for &httparse::Header { name, value } in headers {
-            let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
-            let items = || value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
-            if is("host") {
-                fields.host.replace(value).is_none().then_some(())?;
-            } else if is("connection") {
-                if value == b"keep-alive" {
-                    fields.keep_alive = true;
-                } else {
-                    fields.close |= items().any(|item| item.eq_ignore_ascii_case(b"close"));
-                    fields.keep_alive |= items().any(|item| item.eq_ignore_ascii_case(b"keep-alive"));
-                }
-            } else if is("content-length") {
-                for item in items() {
-                    let length = str::from_utf8(item).ok().filter(|text| !text.starts_with('+'))?.parse().ok()?;
-                    (*fields.length.get_or_insert(length) == length).then_some(())?;
-                }
-            } else if is("transfer-encoding") {
-                for item in items() {
-                    // Nothing may follow `chunked`.
-                    (fields.chunked.replace(item.eq_ignore_ascii_case(b"chunked")) != Some(true)).then_some(())?;
-                }
-            } else if is("expect") {
-                fields.expects = true;
+    /// `None` when the header is ill-formed, or contradicts an earlier one.
+    #[inline(always)]
+    fn note(&mut self, name: &[u8], value: &'a [u8]) -> Option<()> {
+        if is_named(name, b"Host") {
+            self.host.replace(value.trim_ascii()).is_none().then_some(())?;
+        } else if is_named(name, b"Connection") {
+            if value == b" keep-alive" {
+                self.keep_alive = true;
+            } else {
+                self.close |= items(value).any(|item| item.eq_ignore_ascii_case(b"close"));
+                self.keep_alive |= items(value).any(|item| item.eq_ignore_ascii_case(b"keep-alive"));
             }
+        } else if is_named(name, b"Content-Length") {
+            self.note_length(value)?;
+        } else if is_named(name, b"Transfer-Encoding") {
+            self.note_codings(value)?;
+        } else if is_named(name, b"Expect") {
+            self.expects = true;
         }
-        Some(fields)
+        Some(())
     }
+
+    #[cold]
+    fn note_length(&mut self, value: &[u8]) -> Option<()> {
+        items(value).try_for_each(|item| {
+            let length = str::from_utf8(item).ok().filter(|text| !text.starts_with('+'))?.parse().ok()?;
+            (*self.length.get_or_insert(length) == length).then_some(())
+        })
+    }
+
+    /// Nothing may follow `chunked`.
+    #[cold]
+    fn note_codings(&mut self, value: &[u8]) -> Option<()> {
+        let mut earlier = items(value).map(|item| self.chunked.replace(item.eq_ignore_ascii_case(b"chunked")));
+        earlier.all(|chunked| chunked != Some(true)).then_some(())
+    }
+}
+
+/// The usual spelling takes one comparison, and most other names of its length differ in their first letter.
+#[inline(always)]
+fn is_named<const N: usize>(name: &[u8], usual: &[u8; N]) -> bool {
+    name.len() == N && name[0] | 0x20 == usual[0] | 0x20 && (name == usual || name.eq_ignore_ascii_case(usual))
+}
+
+fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
 #[inline]
@@ -182,24 +222,27 @@ fn is_authority(host: &[u8]) -> bool {
 }
 
 /// Reads the origin form and the absolute form, whose host replaces the header's.
-#[inline]
+#[inline(always)]
 fn read_target<'a>(target: &'a [u8], host: &'a [u8]) -> Option<Visit<'a>> {
     let (host, rest) = match target {
         [b'/', rest @ ..] => (host, rest),
-        _ => {
-            let after = |scheme: &[u8]| {
-                target.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
-            };
-            let (_, rest) = after(b"http://").or_else(|| after(b"https://"))?;
-            let (host, rest) = rest.split_at(memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len()));
-            (!host.is_empty() && is_authority(host)).then(|| (host, rest.strip_prefix(b"/").unwrap_or(rest)))?
-        }
+        _ => split_absolute(target)?,
     };
     let Some(at) = rest.iter().position(|byte| matches!(byte, b'?' | b'#')) else {
         return Some(Visit { host, path: rest, query: b"" });
     };
     let query = rest[at..].strip_prefix(b"?").and_then(|query| query.split(|&byte| byte == b'#').next());
     Some(Visit { host, path: &rest[..at], query: query.unwrap_or_default() })
+}
+
+/// The authority, and what follows its slash.
+#[cold]
+fn split_absolute(target: &[u8]) -> Option<(&[u8], &[u8])> {
+    let after =
+        |scheme: &[u8]| target.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme));
+    let (_, rest) = after(b"http://").or_else(|| after(b"https://"))?;
+    let (host, rest) = rest.split_at(memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len()));
+    (!host.is_empty() && is_authority(host)).then(|| (host, rest.strip_prefix(b"/").unwrap_or(rest)))
 }
 
 /// A guess at the first visit in `input`, for a request laid out as browsers do. A wrong one only wastes a prefetch.

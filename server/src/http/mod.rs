@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 mod head;
+mod scan;
 
 use arrayvec::ArrayVec;
 use shunt_engine::{Aim, Outcome, Reader, Resolver, View, ViewGuard};

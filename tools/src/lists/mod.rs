@@ -21,7 +21,7 @@ use self::lines::{Line, Lines};
 use self::order::Order;
 
 /// The format is told from this much of the start.
-const SAMPLE_BYTES: usize = 512 * 1024;
+const SAMPLE_BYTES: usize = 256 * 1024;
 const SAMPLE_LINES: usize = 20_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

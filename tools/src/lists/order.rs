@@ -1,7 +1,6 @@
 //! Of two lines for one source, the first wins.
 
 use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
 use shunt_engine::{Host, Shadows};
 use shunt_primary::ImportRow;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
@@ -43,21 +42,17 @@ impl Order {
 
         let source =
             xxh3_128_with_seed(path.as_bytes(), xxh3_64(key.host.as_ref().map_or("", Host::as_str).as_bytes()));
-        let meaning = xxh3_64_with_seed(row.target().as_str().as_bytes(), u16::from(rules.redirect_status).into());
-        let has_room = self.seen.len() < self.room;
-        match self.seen.entry(source) {
-            Entry::Vacant(place) if has_room => _ = place.insert((line, meaning)),
-            Entry::Vacant(_) => {}
-            Entry::Occupied(earlier) => {
-                return match *earlier.get() {
-                    (earlier, _) if self.shadows.is_some() => hidden(earlier),
-                    (_, same) if same == meaning => Item::Repeat,
-                    (earlier, _) => {
-                        Item::Unusable(Fault::Content, format!("line {earlier} gives this source another target"))
-                    }
-                };
+        let meaning = || xxh3_64_with_seed(row.target().as_str().as_bytes(), u16::from(rules.redirect_status).into());
+        match self.seen.get(&source) {
+            Some(&(earlier, _)) if self.shadows.is_some() => hidden(earlier),
+            Some(&(_, same)) if same == meaning() => Item::Repeat,
+            Some((earlier, _)) => {
+                Item::Unusable(Fault::Content, format!("line {earlier} gives this source another target"))
+            }
+            None => {
+                self.seen.extend((self.seen.len() < self.room).then(|| (source, (line, meaning()))));
+                Item::Row(row)
             }
         }
-        Item::Row(row)
     }
 }

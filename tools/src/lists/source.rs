@@ -14,8 +14,11 @@ impl Found {
             Err((fault, cause)) => return self.unusable(line, fault, cause),
         };
         let mut warn = |warning| self.items.push_back((line, Item::Warning(warning)));
-        if let Some(mark) = path.chars().find(|c| matches!(c, '?' | '#')) {
-            warn(format!("the source holds `{mark}`, so only a path that has it escaped as %{:X} matches", mark as u8));
+        if let Some(mark) = path.bytes().find(|byte| matches!(byte, b'?' | b'#')) {
+            warn(format!(
+                "the source holds `{}`, so only a path that has it escaped as %{mark:X} matches",
+                mark as char
+            ));
         }
         if let Some(host) = authority.filter(|host| source.starts_with(host))
             && !std::mem::replace(&mut self.warned_of_bare_host, true)
@@ -60,6 +63,9 @@ pub(super) fn after_scheme(text: &str) -> Option<&str> {
 
 /// Reads `/path`, `code`, `host.example/path` and `https://host.example/path`.
 fn split_source(source: &str) -> (Option<&str>, &str) {
+    if source.starts_with('/') {
+        return (None, source);
+    }
     if let Some(rest) = after_scheme(source) {
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         return (Some(authority), path);

@@ -68,7 +68,10 @@ impl Table {
     /// Trimmed, and without the empty ones at the end. A quote never spans lines, so a stray one spoils only its own.
     fn cells<'a>(&mut self, text: &'a str) -> Vec<Cow<'a, str>> {
         let mut cells: Vec<Cow<'a, str>> = match memchr::memchr(b'"', text.as_bytes()) {
-            None => text.split(char::from(self.separator)).map(|cell| trim(cell).into()).collect(),
+            None => {
+                let (ends, mut start) = (memchr::memchr_iter(self.separator, text.as_bytes()).chain([text.len()]), 0);
+                ends.map(|end| trim(&text[std::mem::replace(&mut start, end + 1)..end]).into()).collect()
+            }
             Some(_) => self.quoted_cells(text),
         };
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
@@ -126,10 +129,11 @@ impl Parser for Table {
             [only] => return found.unusable(number, Fault::Shape, format!("{} has no target beside it", quoted(only))),
             [target, source] if self.target_first => (&**source, target),
             [source, target] => (&**source, target),
-            [_, _, third, ..] => {
+            [_, target, third, ..] => {
+                let fault = if after_scheme(target).is_some() { Fault::Unsupported } else { Fault::Shape };
                 let cause =
                     format!("the row has a third column, {}; quote a cell that holds the separator", quoted(third));
-                return found.unusable(number, Fault::Shape, cause);
+                return found.unusable(number, fault, cause);
             }
         };
         found.row(number, source, target, ImportRules::default());
