@@ -1,0 +1,124 @@
+//! The writer's thread, on the test disk.
+
+use std::collections::HashSet;
+use std::sync::mpsc;
+
+use serde_json::{Value, json};
+use shunt_engine::Link;
+use shunt_primary::{Error, NewLink, Primary, Writer, WriterThread, unix_now};
+use shunt_snapshot::test_disk::TestDisk;
+
+fn start(disk: &TestDisk) -> (Primary, WriterThread) {
+    Primary::start(Writer::open(disk.shared()).unwrap()).unwrap()
+}
+
+fn create(primary: &Primary, mut fields: Value) -> impl Future<Output = Result<Link, Error>> + use<> {
+    fields["long_url"] = "https://t.example/".into();
+    let new = NewLink::from_json(serde_json::from_value(fields).unwrap(), unix_now()).unwrap();
+    primary.write(|changes| changes.create(new))
+}
+
+/// Keeps the writer inside a group until the sender is dropped.
+fn hold(primary: &Primary) -> mpsc::Sender<()> {
+    let ((release, released), (enter, entered)) = (mpsc::channel(), mpsc::channel());
+    drop(primary.write(move |_| Ok((enter.send(()), released.recv()))));
+    entered.recv().unwrap();
+    release
+}
+
+fn storage(outcome: Result<Link, Error>) -> String {
+    let Err(Error::Storage(error)) = outcome else { panic!("{outcome:?}") };
+    error.to_string()
+}
+
+#[tokio::test]
+async fn requests_that_wait_together_share_one_record() {
+    let disk = TestDisk::new(1);
+    let (primary, _thread) = start(&disk);
+    let gate = hold(&primary);
+    let requests: Vec<_> = (0..100).map(|_| create(&primary, json!({}))).collect();
+    drop(gate);
+    for request in requests {
+        let link = request.await.unwrap();
+        assert_eq!(primary.reader().load().get(&link.key).unwrap(), Some(link));
+    }
+    let report = shunt_snapshot::check(&disk).unwrap();
+    assert_eq!((report.links, report.log_records), (100, 1));
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_at_once() {
+    let (primary, _thread) = start(&TestDisk::new(1));
+    let _gate = hold(&primary);
+    (0..4096).for_each(|_| drop(primary.write(|_| Ok(()))));
+    assert!(matches!(create(&primary, json!({})).await, Err(Error::Busy)));
+}
+
+#[tokio::test]
+async fn a_group_that_does_not_fit_fails_whole_and_its_alias_stays_free() {
+    let disk = TestDisk::new(1);
+    let (primary, _thread) = start(&disk);
+    disk.leave_room(Some(0));
+    let gate = hold(&primary);
+    let claims = [(); 2].map(|()| create(&primary, json!({"alias": "a"})));
+    drop(gate);
+    for claim in claims {
+        assert!(storage(claim.await).contains("the disk is full"));
+    }
+    disk.leave_room(None);
+    create(&primary, json!({"alias": "a"})).await.unwrap();
+}
+
+#[tokio::test]
+async fn after_a_failed_sync_nothing_is_acknowledged_and_reads_go_on() {
+    let disk = TestDisk::new(1);
+    let (primary, _thread) = start(&disk);
+    let kept = create(&primary, json!({})).await.unwrap();
+    disk.fail_next_sync();
+    for _ in 0..2 {
+        assert!(storage(create(&primary, json!({})).await).contains("writes have stopped"));
+    }
+    let view = primary.reader().load();
+    assert!(primary.is_stopped() && view.links() == 1 && view.get(&kept.key).unwrap().is_some());
+}
+
+#[tokio::test]
+async fn no_power_cut_or_full_disk_makes_a_code_come_again() {
+    let (disk, mut codes) = (TestDisk::new(1), HashSet::new());
+    // On its own host each time, where a repeated code would not be skipped as taken.
+    for round in 0..5 {
+        let (primary, thread) = start(&disk);
+        disk.leave_room(Some(0));
+        create(&primary, json!({})).await.unwrap_err();
+        disk.leave_room(None);
+        for _ in 0..20 {
+            let link = create(&primary, json!({"domain": format!("h{round}.example")})).await.unwrap();
+            assert!(codes.insert(link.key.code));
+        }
+        drop(thread);
+        disk.cut_power();
+    }
+}
+
+#[tokio::test]
+async fn minting_skips_a_code_that_any_spelling_of_an_alias_answers_for() {
+    let code = |link: Link| link.key.code.to_text();
+    // Disks with one manifest mint one sequence.
+    let (first, second) = (TestDisk::new(1), TestDisk::new(2));
+    let ((ahead, _thread), _) = (start(&first), Writer::open(second.shared()).unwrap());
+    second.tamper("manifest", |bytes| *bytes = first.shared().read("manifest").unwrap().to_vec());
+    let mut sequence = Vec::new();
+    for _ in 0..4 {
+        sequence.push(code(create(&ahead, json!({})).await.unwrap()));
+    }
+
+    let (primary, _thread) = start(&second);
+    for alias in [
+        json!({"alias": sequence[0]}),
+        json!({"alias": format!("{}/", sequence[1])}),
+        json!({"alias": sequence[2].to_uppercase(), "ignore_case": true}),
+    ] {
+        create(&primary, alias).await.unwrap();
+    }
+    assert_eq!(code(create(&primary, json!({})).await.unwrap()), sequence[3]);
+}
