@@ -82,7 +82,7 @@ fn each_unusable_row_of_a_table_has_its_cause_and_spoils_no_other() {
             "table",
             "/a /1 302",
             "2: `/b,/2` has no target beside it",
-            "3: the row has a third column, `2`; quote a cell that holds the separator",
+            "3: `2` is in a column too many; quote a cell that holds the separator",
             "4: the line is longer than 64 KiB",
             "5: the target is the source, which would be a loop",
             "6: the source is under `/_/`, which is reserved",
@@ -94,17 +94,32 @@ fn each_unusable_row_of_a_table_has_its_cause_and_spoils_no_other() {
 }
 
 #[test]
-fn what_would_lose_columns_or_is_no_list_is_refused_whole() {
+fn what_would_be_misread_or_is_no_list_is_refused_whole() {
     for (input, cause) in [
-        (&b"Title,source,target\nSale,/a,/b"[..], "columns that shunt does not read: `Title`"),
-        (b"clicks,url\n5,https://t.example", "`clicks` is no known name for the source"),
+        (&b"source,target,Status Code\n/a,/b,301"[..], "the column `Status Code` bears on redirects"),
+        (b"slug,short link,url\na,go.example/a,/b", "`slug` and `short link` could both be the source"),
+        (b"clicks,url\n5,https://t.example", "no column has a known name for the source"),
         (b"{\"long_url\": \"https://t.example\"}", "this is JSON"),
         (b"PK\x03\x04\x14\0", "saved as CSV"),
     ] {
         assert!(read_with(input, &Options::default()).unwrap_err().contains(cause), "{cause}");
     }
     let further_columns = read("https://go.example/a,https://t.example/,307,TRUE");
-    assert!(further_columns[1].starts_with("1: the row has a third column"), "{further_columns:?}");
+    assert!(further_columns[1].starts_with("1: `307` is in a column too many"), "{further_columns:?}");
+}
+
+#[test]
+fn columns_that_do_not_bear_on_redirects_are_named_and_left_out() {
+    assert_eq!(
+        read("Title;To;;From\nSale;/b;;/a\n;https://t.example\nNone;;;/c"),
+        [
+            "table",
+            "1: warning: these columns are not imported: `Title`",
+            "/a /b 302",
+            "(minted) https://t.example 302",
+            "4: `/c` has no target beside it",
+        ]
+    );
 }
 
 #[test]

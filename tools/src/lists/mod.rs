@@ -1,6 +1,7 @@
 //! Reads a redirect list as a stream of rows, each with its line.
 
 mod detect;
+mod header;
 mod lines;
 mod map;
 mod netlify;

@@ -2,37 +2,33 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use shunt_primary::ImportRules;
 
+use super::header::Header;
 use super::lines::Line;
 use super::source::after_scheme;
-use super::{Fault, Format, Found, Parser, quoted};
+use super::{Fault, Format, Found, Item, Parser, quoted};
 
 pub(super) const SEPARATORS: [u8; 3] = *b"\t,;";
 
 /// Lines of titles that may stand above a header.
 const TITLE_LINES: usize = 10;
-/// Column names, in lower case and without spaces or punctuation.
-const SOURCE_NAMES: &str = "source sourceurl from fromurl old oldurl oldpath path code shortcode alias slug keyword short \
-                            shortlink shorturl";
-const TARGET_NAMES: &str = "target targeturl to tourl new newurl newpath url longurl destination destinationurl";
 
 pub(super) struct Table {
     separator: u8,
-    header_line: u64,
-    target_first: bool,
+    header: Option<Header>,
     /// Made when a quote is first met.
     csv: Option<Box<csv_core::Reader>>,
 }
 
 impl Table {
     pub fn new(separator: u8) -> Self {
-        Self { separator, header_line: 0, target_first: false, csv: None }
+        Self { separator, header: None, csv: None }
     }
 
-    /// The table, if it starts with a header. One with further columns is refused, as they would be lost.
+    /// The table, if it starts with a header.
     pub fn under_header(sample: &[Line]) -> Result<Option<Self>> {
         for line in sample.iter().take(TITLE_LINES) {
             let Ok(Some(text)) = line.content() else { continue };
@@ -41,25 +37,9 @@ impl Table {
             }
             for separator in SEPARATORS {
                 let mut table = Self::new(separator);
-                let cells = table.cells(text);
-                let Some(target) = cells.iter().position(|cell| is_named(cell, TARGET_NAMES)) else { continue };
-                let source = cells.iter().position(|cell| is_named(cell, SOURCE_NAMES));
-                if cells.len() > 2 {
-                    let others = (0..cells.len()).filter(|&at| at != target && Some(at) != source);
-                    bail!(
-                        "line {} is a header with columns that shunt does not read: {}; keep only the source and the target",
-                        line.number,
-                        others.take(12).map(|at| quoted(&cells[at])).collect::<Vec<_>>().join(", ")
-                    );
+                if let header @ Some(_) = Header::read(line.number, &table.cells(text))? {
+                    return Ok(Some(Self { header, ..table }));
                 }
-                if cells.len() == 2 && source.is_none() {
-                    bail!(
-                        "line {} is a header, but {} is no known name for the source; call it `source`",
-                        line.number,
-                        quoted(&cells[1 - target])
-                    );
-                }
-                return Ok(Some(Self { header_line: line.number, target_first: target == 0, ..table }));
             }
         }
         Ok(None)
@@ -105,37 +85,40 @@ fn trim(cell: &str) -> &str {
     cell.trim_matches([' ', '\t', '\u{a0}'])
 }
 
-fn is_named(cell: &str, names: &str) -> bool {
-    let name = cell.to_ascii_lowercase().replace([' ', '\u{a0}', '_', '-'], "");
-    names.split_ascii_whitespace().any(|known| known == name)
-}
-
 impl Parser for Table {
     fn format(&self) -> Format {
         Format::Table
     }
 
     fn line(&mut self, number: u64, text: &str, found: &mut Found) {
-        if number <= self.header_line || number == 1 && text.starts_with("sep=") {
-            return;
+        match &self.header {
+            Some(header) if number == header.line => {
+                return found.items.extend(header.warning.clone().map(|warning| (number, Item::Warning(warning))));
+            }
+            Some(header) if number < header.line => return,
+            None if number == 1 && text.starts_with("sep=") => return,
+            _ => {}
         }
         let cells = self.cells(text);
-        let (source, target) = match cells.as_slice() {
-            [] => return,
-            // A spreadsheet quotes a comment that holds its separator.
-            [first, ..] if first.starts_with('#') => return,
-            // Under a header with a source column, this is a source whose target is missing.
-            [target] if after_scheme(target).is_some() && (self.header_line == 0 || self.target_first) => ("", target),
-            [only] => return found.unusable(number, Fault::Shape, format!("{} has no target beside it", quoted(only))),
-            [target, source] if self.target_first => (&**source, target),
-            [source, target] => (&**source, target),
-            [_, target, third, ..] => {
-                let fault = if after_scheme(target).is_some() { Fault::Unsupported } else { Fault::Shape };
-                let cause =
-                    format!("the row has a third column, {}; quote a cell that holds the separator", quoted(third));
-                return found.unusable(number, fault, cause);
-            }
+        // A spreadsheet quotes a comment that holds its separator.
+        if cells.first().is_none_or(|first| first.starts_with('#')) {
+            return;
+        }
+        let (source, target, width) = match &self.header {
+            Some(header) => (header.source, header.target, header.width),
+            None if cells.len() == 1 && after_scheme(&cells[0]).is_some() => (None, 0, 1),
+            None => (Some(0), 1, 2),
         };
-        found.row(number, source, target, ImportRules::default());
+        let cell = |at: usize| cells.get(at).map_or("", |cell| cell);
+        let (source, target) = (source.map_or("", cell), cell(target));
+        if let Some(surplus) = cells.iter().skip(width).find(|cell| !cell.is_empty()) {
+            let fault = if after_scheme(target).is_some() { Fault::Unsupported } else { Fault::Shape };
+            let cause = format!("{} is in a column too many; quote a cell that holds the separator", quoted(surplus));
+            found.unusable(number, fault, cause);
+        } else if target.is_empty() {
+            found.unusable(number, Fault::Shape, format!("{} has no target beside it", quoted(source)));
+        } else {
+            found.row(number, source, target, ImportRules::default());
+        }
     }
 }
