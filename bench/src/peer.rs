@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use shunt_server::Driver;
 
-use crate::links::Link;
+use crate::links::{Link, Set};
 use crate::load::Work;
 use crate::machine::Machine;
 
@@ -66,7 +66,7 @@ impl Peer {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let started = Instant::now();
         let mut running = Running { peer: self, child: command.spawn()?, address, start_seconds: 0.0 };
-        while !visit(address, work, &first.code).is_ok_and(|location| location.is_some()) {
+        while !visit(address, work, &first.code).is_ok_and(|(_, location)| location.is_some()) {
             let alive = running.child.try_wait()?.is_none() && started.elapsed() < START_TIME;
             ensure!(alive, "{} did not start:\n{}", self.name(machine), fs::read_to_string(&log)?);
             sleep((started.elapsed() / 100).max(Duration::from_micros(200)));
@@ -120,10 +120,12 @@ pub struct CpuSeconds {
 }
 
 impl Running {
-    pub fn check_answers(&self, links: &[Link]) -> Result<()> {
-        for Link { code, target } in links.iter().step_by(links.len().div_ceil(SAMPLED_LINKS)) {
-            let location = visit(self.address, Work::NewConnection, code)?;
-            ensure!(location.as_ref() == Some(target), "{:?} sent /{code} to {location:?}", self.peer);
+    pub fn check_answers(&self, set: &Set) -> Result<()> {
+        for (link, absent) in set.links.iter().zip(&set.absent).step_by(set.links.len().div_ceil(SAMPLED_LINKS)) {
+            for (code, status, location) in [(&link.code, "302", Some(link.target.clone())), (absent, "404", None)] {
+                let answer = visit(self.address, Work::NewConnection, code)?;
+                ensure!(answer == (status.into(), location), "{:?} answered /{code} with {answer:?}", self.peer);
+            }
         }
         Ok(())
     }
@@ -167,13 +169,13 @@ impl Drop for Running {
     }
 }
 
-/// The `Location` of the answer.
-fn visit(address: SocketAddr, work: Work, code: &str) -> io::Result<Option<String>> {
+/// The status and `Location` of the answer.
+fn visit(address: SocketAddr, work: Work, code: &str) -> io::Result<(String, Option<String>)> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(START_TIME))?;
     stream.write_all(work.request(code).as_bytes())?;
     let mut head = BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    Ok(head.find_map(|line| {
-        Some(line.split_once(": ").filter(|(name, _)| name.eq_ignore_ascii_case("location"))?.1.into())
-    }))
+    let status = head.next().and_then(|line| line.split(' ').nth(1).map(str::to_owned)).unwrap_or_default();
+    let is_location = |(name, _): &(&str, &str)| name.eq_ignore_ascii_case("location");
+    Ok((status, head.find_map(|line| Some(line.split_once(": ").filter(is_location)?.1.into()))))
 }

@@ -1,4 +1,5 @@
 //! The order of a run. Within each round the peers take turns, so that noise meets them alike.
+//! Every other round goes backwards.
 
 use std::fs;
 use std::path::Path;
@@ -82,15 +83,16 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         eprintln!("imports and starts, round {round} of {}", plan.start_rounds);
         run.import_and_start()?;
     }
-    run.servers.iter().try_for_each(|server| server.check_answers(&run.set.links))?;
+    run.servers.iter().try_for_each(|server| server.check_answers(&run.set))?;
     for round in 1..=plan.rounds {
         for load in &loads {
             eprintln!("{}, round {round} of {}", load.work.title(), plan.rounds);
             run.apply_to_each(load, plan.seconds)?;
         }
+        run.peers.reverse();
     }
     for server in &run.servers {
-        server.check_answers(&run.set.links)?;
+        server.check_answers(&run.set)?;
         run.results.of(server.peer).resident_bytes = Some(server.resident_bytes()?);
     }
     Ok(run.results)

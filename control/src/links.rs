@@ -45,12 +45,13 @@ impl FromRequestParts<App> for Named {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
         struct Parameters {
             domain: Option<String>,
         }
         let invalid_domain = |problem| Error::invalid("domain", problem);
-        let Query(Parameters { domain }) =
-            Query::try_from_uri(&parts.uri).map_err(|_| invalid_domain("must be given once".to_owned()))?;
+        let Query(Parameters { domain }) = Query::try_from_uri(&parts.uri)
+            .map_err(|_| invalid_domain("is the only parameter of this route, and is given once".to_owned()))?;
         let host = domain.filter(|text| !text.is_empty()).map(|text| parse_host(&text)).transpose();
         let host = host.map_err(invalid_domain)?;
         let Path::<String>(text) = Path::from_request_parts(parts, app).await.map_err(|_| Error::NotFound)?;

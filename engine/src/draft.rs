@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 
 use crate::change::{self, Put};
 use crate::domains::{Domain, DomainId, Domains};
-use crate::key::{Hashes, Host, Key};
+use crate::key::{Code, Hashes, Host, Key};
 use crate::link::{Link, Target};
 use crate::path::{fold_case, without_slash};
 use crate::record::{self, Record};
@@ -81,6 +81,14 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(twins)
+    }
+
+    /// The committed patterns that match the same paths as the pattern `key`, as they stand in this draft.
+    pub fn patterns_like(&mut self, key: &Key) -> Result<Vec<Link>, Damage> {
+        let Some((domain, _)) = locate(&self.domains, key, &mut self.space) else { return Ok(Vec::new()) };
+        let paths = self.view.patterns.like(domain, key.code.as_str().as_bytes());
+        let keys = paths.into_iter().map(|path| Key { host: key.host.clone(), code: Code::from_stored(path) });
+        keys.filter_map(|key| self.get(&key).transpose()).collect()
     }
 
     fn find(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Result<Option<Stored<'_>>, Damage> {

@@ -1,7 +1,10 @@
 //! Codes with `:name` segments or a final `*`, and the trie that matches them.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use hashbrown::HashMap;
+use rpds::HashTrieMapSync;
 
 use crate::domains::DomainId;
 use crate::key::{Code, Host, Key};
@@ -91,11 +94,11 @@ impl Pattern {
     }
 }
 
-/// A trie of patterns, by their case-folded segments.
+/// A trie of patterns, by their case-folded segments. Views share its nodes, so a change copies only its own path.
 #[derive(Clone)]
 struct Node<T> {
-    literals: HashMap<Box<[u8]>, Node<T>>,
-    named: Option<Box<Node<T>>>,
+    literals: HashTrieMapSync<Box<[u8]>, Node<T>>,
+    named: Option<Arc<Node<T>>>,
     /// Patterns that end here, and those whose `*` starts here.
     ends: Vec<T>,
     splats: Vec<T>,
@@ -103,21 +106,33 @@ struct Node<T> {
 
 impl<T> Default for Node<T> {
     fn default() -> Self {
-        Self { literals: HashMap::new(), named: None, ends: Vec::new(), splats: Vec::new() }
+        Self { literals: HashTrieMapSync::new_sync(), named: None, ends: Vec::new(), splats: Vec::new() }
     }
 }
 
-impl<T> Node<T> {
+impl<T: Clone> Node<T> {
     fn list_for(&mut self, pattern: &[u8]) -> &mut Vec<T> {
         let mut node = self;
         for piece in pieces(pattern) {
             node = match piece {
-                Piece::Literal(text) => node.literals.entry(fold_case(text, &mut Vec::new()).into()).or_default(),
-                Piece::Named(_) => node.named.get_or_insert_default(),
+                Piece::Literal(text) => or_default(&mut node.literals, fold_case(text, &mut Vec::new()).into()),
+                Piece::Named(_) => Arc::make_mut(node.named.get_or_insert_default()),
                 Piece::Splat => return &mut node.splats,
             };
         }
         &mut node.ends
+    }
+
+    fn list(&self, pattern: &[u8]) -> Option<&[T]> {
+        let mut node = self;
+        for piece in pieces(pattern) {
+            node = match piece {
+                Piece::Literal(text) => node.literals.get(fold_case(text, &mut Vec::new()))?,
+                Piece::Named(_) => node.named.as_ref()?,
+                Piece::Splat => return Some(&node.splats),
+            };
+        }
+        Some(&node.ends)
     }
 
     /// Visits every pattern whose shape fits `rest`, a folded path with no trailing slash.
@@ -134,6 +149,13 @@ impl<T> Node<T> {
     }
 }
 
+fn or_default<K: Eq + std::hash::Hash + Clone, V: Default + Clone>(map: &mut HashTrieMapSync<K, V>, key: K) -> &mut V {
+    if !map.contains_key(&key) {
+        map.insert_mut(key.clone(), V::default());
+    }
+    map.get_mut(&key).expect("inserted above")
+}
+
 /// Whether the literal segments of a pattern that fits `path` also have its letter case.
 fn same_case(pattern: &[u8], path: &[u8]) -> bool {
     pieces(pattern)
@@ -145,7 +167,7 @@ fn same_case(pattern: &[u8], path: &[u8]) -> bool {
 #[derive(Clone, Default)]
 pub(crate) struct Patterns {
     tries: HashMap<DomainId, Node<Bytes>>,
-    by_key: HashMap<DomainId, HashMap<Box<[u8]>, Bytes>>,
+    by_key: HashTrieMapSync<(DomainId, Box<[u8]>), Bytes>,
 }
 
 fn parsed(body: &[u8]) -> Record<'_> {
@@ -159,11 +181,17 @@ impl Patterns {
     }
 
     pub fn len(&self) -> usize {
-        self.by_key.values().map(HashMap::len).sum()
+        self.by_key.size()
     }
 
     pub fn holds(&self, domain: DomainId, path: &[u8]) -> bool {
-        self.by_key.get(&domain).is_some_and(|paths| paths.contains_key(path))
+        !self.is_empty() && self.by_key.contains_key(&(domain, path.into()))
+    }
+
+    /// The paths of the patterns that differ from `pattern` at most in the names of their placeholders.
+    pub fn like(&self, domain: DomainId, pattern: &[u8]) -> Vec<&[u8]> {
+        let bodies = self.tries.get(&domain).and_then(|trie| trie.list(pattern)).unwrap_or_default();
+        bodies.iter().map(|body| parsed(body).path).filter(|path| same_case(path, pattern)).collect()
     }
 
     pub fn insert(&mut self, body: &[u8]) -> Result<(), Malformed> {
@@ -171,18 +199,18 @@ impl Patterns {
         // A copy: a slice would keep the whole log record alive.
         let body = Bytes::copy_from_slice(body);
         self.tries.entry(record.domain).or_default().list_for(record.path).push(body.clone());
-        self.by_key.entry(record.domain).or_default().insert(record.path.into(), body);
+        self.by_key.insert_mut((record.domain, record.path.into()), body);
         Ok(())
     }
 
     pub fn remove(&mut self, domain: DomainId, path: &[u8]) {
-        self.by_key.entry(domain).or_default().remove(path);
+        self.by_key.remove_mut(&(domain, path.into()));
         self.tries.entry(domain).or_default().list_for(path).retain(|body| parsed(body).path != path);
     }
 
     /// In a fixed order, so that equal views give equal catalogues.
     pub fn records(&self) -> Vec<Bytes> {
-        let mut records: Vec<Bytes> = self.by_key.values().flat_map(HashMap::values).cloned().collect();
+        let mut records: Vec<Bytes> = self.by_key.values().cloned().collect();
         records.sort_unstable();
         records
     }

@@ -121,8 +121,10 @@ impl Resolver {
         } else {
             self.scratch.normaliser.canonical(visit.path, &mut self.canonical)
         };
-        let mut search = Search { view, visit, path, now, out, write_head, scratch: &mut self.scratch };
-        search.run(aim).break_value().unwrap_or(Outcome::NotFound)
+        let mut search =
+            Search { view, visit, path, now, out, write_head, scratch: &mut self.scratch, met_ended_pattern: false };
+        let outcome = search.run(aim).break_value();
+        outcome.unwrap_or(if search.met_ended_pattern { Outcome::Gone } else { Outcome::NotFound })
     }
 }
 
@@ -143,6 +145,8 @@ struct Search<'a, W> {
     out: &'a mut Vec<u8>,
     write_head: W,
     scratch: &'a mut Scratch,
+    /// An ended pattern answers only if nothing else does, or deleting a wide one would hide all that follows it.
+    met_ended_pattern: bool,
 }
 
 impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
@@ -161,7 +165,7 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
             self.whole_path(DomainId::ANY, self.path)?;
             self.unpunctuated(DomainId::ANY)?;
         }
-        let Some(fallback) = &domain.fallback else { return Continue(()) };
+        let Some(fallback) = domain.fallback.as_ref().filter(|_| !self.met_ended_pattern) else { return Continue(()) };
         if self.scratch.is_same_address(fallback.as_str().as_bytes(), self.visit, self.path) {
             return Continue(());
         }
@@ -205,7 +209,11 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
             return Continue(());
         }
         fold_case(stem, &mut self.scratch.folded);
-        let order = |record: &Record<'_>| (u64::from(record.path.ends_with(b"/") != slashed), record.serial);
+        let now = self.now;
+        let order = |record: &Record<'_>| {
+            let has_ended = record.rules().ends_at().is_some_and(|end| end <= now);
+            (u64::from(has_ended) << 1 | u64::from(record.path.ends_with(b"/") != slashed), record.serial)
+        };
         self.in_order(None, order, |scratch, visit| {
             view.for_each_caseless(hashes.home, domain, &scratch.folded, &mut scratch.space, visit)
         })?;
@@ -266,6 +274,10 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
             State::Active => {}
             _ if !is_known(&rules, self.now, self.scratch.gone_seconds) => return Continue(()),
             State::Disabled => return Break(Outcome::Disabled),
+            _ if captured_from.is_some() => {
+                self.met_ended_pattern = true;
+                return Continue(());
+            }
             _ => return Break(Outcome::Gone),
         }
 

@@ -17,7 +17,7 @@ impl Changes<'_> {
     pub fn create(&mut self, new: NewLink) -> Result<Link, Error> {
         let NewLink { host, alias, is_pattern, target, rules, details } = new;
         let key = match alias {
-            Some(code) => self.claim(Key { host, code }, rules.ignore_case)?,
+            Some(code) => self.claim(Key { host, code }, rules.ignore_case, is_pattern)?,
             None => self.mint(host)?,
         };
         let pattern_rank = is_pattern.then(|| self.rank_new_pattern().map_err(|full| Error::invalid("alias", full)));
@@ -37,10 +37,18 @@ impl Changes<'_> {
         Ok(())
     }
 
-    fn claim(&mut self, key: Key, ignore_case: bool) -> Result<Key, Error> {
-        let twins = if ignore_case { self.draft.caseless_twins(&key)? } else { Vec::new() };
+    fn claim(&mut self, key: Key, ignore_case: bool, is_pattern: bool) -> Result<Key, Error> {
+        let mut twins = if ignore_case { self.draft.caseless_twins(&key)? } else { Vec::new() };
+        if is_pattern {
+            twins.extend(self.pattern_like(&key)?);
+        }
         let holder = self.draft.get(&key)?.into_iter().chain(twins).find(|link| !is_freed(&link.rules, self.now));
         holder.map_or(Ok(key), |link| Err(Error::Taken(link.key)))
+    }
+
+    /// A pattern that has not ended, and differs from `key` only in the names of its placeholders.
+    pub(crate) fn pattern_like(&mut self, key: &Key) -> Result<Option<Link>, Error> {
+        Ok(self.draft.patterns_like(key)?.into_iter().find(|link| !is_freed(&link.rules, self.now)))
     }
 
     fn mint(&mut self, host: Option<Host>) -> Result<Key, Error> {

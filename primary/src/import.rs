@@ -113,6 +113,8 @@ impl TryFrom<WireRow> for ImportRow {
 pub struct ImportBatch {
     pub rows: Vec<ImportRow>,
     pub replace: bool,
+    /// Whether a deleted or expired link stays so.
+    pub keep_ended: bool,
     pub dry_run: bool,
     /// From the answer to the list's last batch. It keeps patterns in the order of their file.
     pub last_rank: u64,
@@ -142,9 +144,9 @@ pub enum Verdict {
 
 impl Changes<'_> {
     pub fn import(&mut self, batch: ImportBatch) -> Imported {
-        let ImportBatch { rows, replace, dry_run, last_rank } = batch;
+        let ImportBatch { rows, replace, keep_ended, dry_run, last_rank } = batch;
         let details = Details { created_at: self.now, ..Details::default() }.encode();
-        let mut run = Run { changes: self, replace, dry_run, last_rank, details };
+        let mut run = Run { changes: self, replace, keep_ended, dry_run, last_rank, details };
         let mut codes = Vec::new();
         let results = rows.into_iter().map(|ImportRow { source, target, rules }| {
             let key = match source {
@@ -165,6 +167,7 @@ impl Changes<'_> {
 struct Run<'a, 'b> {
     changes: &'a mut Changes<'b>,
     replace: bool,
+    keep_ended: bool,
     dry_run: bool,
     last_rank: u64,
     details: Vec<u8>,
@@ -176,7 +179,7 @@ impl Run<'_, '_> {
         loop {
             let key = Key { host: host.clone(), code: self.changes.minter.derive(target, attempt) };
             let fits = match self.changes.draft.get(&key)? {
-                Some(link) => link.target == *target && !is_freed(&link.rules, self.changes.now),
+                Some(link) => link.target == *target && (self.keep_ended || !is_freed(&link.rules, self.changes.now)),
                 None => self.changes.is_unused(&key)?,
             };
             if fits {
@@ -187,32 +190,71 @@ impl Run<'_, '_> {
     }
 
     fn apply(&mut self, key: Key, target: Target, rules: ImportRules) -> Result<Verdict, Error> {
-        let old = self.changes.draft.get(&key)?.filter(|old| !is_freed(&old.rules, self.changes.now));
-        let verdict = match &old {
-            None => Verdict::Created,
-            Some(old) if old.target == target && ImportRules::of(&old.rules) == rules => Verdict::Unchanged,
-            Some(_) if self.replace => Verdict::Replaced,
-            Some(old) => return Ok(Verdict::Refused(why_kept(old, &target))),
-        };
-        let old_rank = old.as_ref().and_then(|old| old.rules.pattern_rank);
-        let rank = match old_rank {
+        let mut old = self.changes.draft.get(&key)?;
+        if old.take_if(|old| is_freed(&old.rules, self.changes.now)).is_some() && self.keep_ended {
+            return Ok(Verdict::Refused(format!("{key} has ended, and stays so; `shunt import` makes it anew")));
+        }
+        if old.is_none() && rules.pattern {
+            old = self.changes.pattern_like(&key)?;
+        }
+        match old {
+            None => self.write(None, key, target, rules).map(|refusal| refusal.unwrap_or(Verdict::Created)),
+            Some(old) if old.key == key && old.target == target && ImportRules::of(&old.rules) == rules => {
+                self.keep(old).map(|()| Verdict::Unchanged)
+            }
+            Some(old) if self.replace => {
+                self.write(Some(old), key, target, rules).map(|refusal| refusal.unwrap_or(Verdict::Replaced))
+            }
+            Some(old) => {
+                let verdict = Verdict::Refused(why_kept(&old, &target));
+                self.keep(old).map(|()| verdict)
+            }
+        }
+    }
+
+    /// A pattern that stays as it is still takes its line's place in the order.
+    fn keep(&mut self, mut link: Link) -> Result<(), Error> {
+        let old_rank = link.rules.pattern_rank;
+        link.rules.pattern_rank = old_rank.map(|rank| self.rank_after_last(rank));
+        if link.rules.pattern_rank != old_rank && !self.dry_run {
+            self.changes.draft.put(&link)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the refusal, if there is one.
+    fn write(
+        &mut self,
+        old: Option<Link>,
+        key: Key,
+        target: Target,
+        rules: ImportRules,
+    ) -> Result<Option<Verdict>, Error> {
+        let rank = match old.as_ref().and_then(|old| old.rules.pattern_rank) {
             _ if !rules.pattern => None,
-            Some(rank) if rank > self.last_rank => Some(rank),
-            Some(_) => Some(self.changes.draft.next_serial()),
+            Some(rank) => Some(self.rank_after_last(rank)),
             None => match self.changes.rank_new_pattern() {
-                Ok(rank) => Some(rank),
-                Err(full) => return Ok(Verdict::Refused(format!("the source {full}"))),
+                Ok(rank) => Some(self.rank_after_last(rank)),
+                Err(full) => return Ok(Some(Verdict::Refused(format!("the source {full}")))),
             },
         };
-        self.last_rank = rank.unwrap_or(self.last_rank);
-        if !self.dry_run && (verdict != Verdict::Unchanged || rank != old_rank) {
-            let (old_rules, serial, details) = match old {
-                Some(old) => (old.rules, old.serial, old.details),
-                None => (Rules::default(), self.changes.draft.next_serial(), self.details.clone()),
-            };
-            self.changes.draft.put(&Link { key, target, rules: rules.over(old_rules, rank), serial, details })?;
+        if self.dry_run {
+            return Ok(None);
         }
-        Ok(verdict)
+        let (old_rules, serial, details) = match old {
+            Some(old) if old.key == key => (old.rules, old.serial, old.details),
+            renamed => {
+                renamed.map_or(Ok(()), |old| self.changes.delete(&old.key))?;
+                (Rules::default(), self.changes.draft.next_serial(), self.details.clone())
+            }
+        };
+        self.changes.draft.put(&Link { key, target, rules: rules.over(old_rules, rank), serial, details })?;
+        Ok(None)
+    }
+
+    fn rank_after_last(&mut self, rank: u64) -> u64 {
+        self.last_rank = if rank > self.last_rank { rank } else { self.changes.draft.next_serial() };
+        self.last_rank
     }
 }
 
@@ -221,5 +263,5 @@ fn why_kept(old: &Link, target: &Target) -> String {
         true => "has another status, query, case or pattern rule".to_owned(),
         false => format!("goes to {}", old.target.as_str()),
     };
-    format!("{} already {difference}, and is kept; --replace changes it", old.key)
+    format!("{} already {difference}, and is kept; `shunt import --replace` changes it", old.key)
 }

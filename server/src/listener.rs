@@ -5,6 +5,7 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 use crate::limits::KERNEL_UNSENT_BYTES;
@@ -17,6 +18,10 @@ pub(crate) fn bind(address: SocketAddr, count: usize) -> io::Result<(Vec<OwnedFd
     // With SO_REUSEPORT alone, a second server on this port would silently take half of the visitors.
     let address = TcpListener::bind(address)?.local_addr()?;
     Ok(((0..count).map(|_| shared(address)).collect::<io::Result<_>>()?, address))
+}
+
+pub(crate) fn has_waiting(listener: &OwnedFd) -> bool {
+    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
 fn shared(address: SocketAddr) -> io::Result<OwnedFd> {

@@ -45,6 +45,7 @@ on_each_driver!(
     clients_past_the_limit_wait_for_a_place,
     clients_that_vanish_leave_their_places_free,
     a_drain_finishes_requests_under_way_and_takes_no_more,
+    a_full_server_keeps_idle_clients_while_no_one_waits,
     a_port_in_use_is_refused,
 );
 
@@ -261,6 +262,14 @@ fn clients_that_vanish_leave_their_places_free(config: Config) {
     }
     let mut clients: Vec<Client> = (0..4).map(|_| Client::of(&server)).collect();
     (0..3).for_each(|number| clients.iter_mut().for_each(|client| client.visit(number)));
+}
+
+fn a_full_server_keeps_idle_clients_while_no_one_waits(config: Config) {
+    let server = start(Config { max_connections: Some(1), ..config });
+    let mut client = Client::of(&server);
+    client.visit(1);
+    thread::sleep(Duration::from_millis(1500));
+    client.visit(2);
 }
 
 fn a_drain_finishes_requests_under_way_and_takes_no_more(config: Config) {

@@ -82,6 +82,9 @@ fn create_durably(directory: &Path) -> io::Result<()> {
     if directory.is_dir() {
         return Ok(());
     }
+    if directory.exists() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
     let directory = std::path::absolute(directory)?;
     let parent = directory.parent().unwrap_or(&directory);
     create_durably(parent)?;

@@ -38,7 +38,8 @@ pub struct Place {
 
 impl Place {
     pub fn directory(&self) -> Result<PathBuf> {
-        let data = self.data.clone().or(std::env::var_os("SHUNT_DATA").map(PathBuf::from));
+        let data =
+            self.data.clone().or(std::env::var_os("SHUNT_DATA").filter(|path| !path.is_empty()).map(PathBuf::from));
         Ok(Settings { data, ..Settings::default() }.over_file(self.config.as_deref())?.directory().to_owned())
     }
 }

@@ -134,9 +134,26 @@ fn an_alias_is_free_again_once_its_link_has_ended() {
 }
 
 #[test]
+fn a_deleted_link_hides_no_live_one_that_matches_in_the_same_way() {
+    let site = Site::new();
+    let node = site.serve("");
+    for (deleted, live, path) in [("Sale", "sale", "/SALE"), ("*", "new/*", "/new/x"), ("p", "wiki", "/wiki.")] {
+        let create = |alias| node.create(json!({"alias": alias, "long_url": TARGET, "ignore_case": true})).status;
+        assert_eq!(
+            [create(deleted), node.api(&format!("DELETE /v1/links/{deleted}")).status, create(live)],
+            [201, 204, 201]
+        );
+        assert_eq!(node.visit(path), format!("302 {TARGET}"));
+    }
+    assert_eq!(node.visit("/other"), "410");
+    assert_eq!(node.api("DELETE /v1/links/wiki?domian=a.example").problem(), (422, "invalid_field", "domain"));
+}
+
+#[test]
 fn an_alias_may_be_a_pattern() {
     let site = Site::new();
     let node = site.serve("");
     assert_eq!([node.alias("u/:name", "/users/:name"), node.alias("u/*", "/other/:splat")], [201, 201]);
+    assert_eq!(node.alias("u/:other", "/x"), 409);
     assert_eq!(["/u/ann", "/u/a/b"].map(|path| node.visit(path)), ["302 /users/ann", "302 /other/a/b"]);
 }

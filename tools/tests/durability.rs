@@ -4,6 +4,7 @@ mod common;
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::Write;
 use std::process::Stdio;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -57,14 +58,16 @@ fn kill_9_under_load_loses_no_acknowledged_write_and_repeats_no_code() {
 #[test]
 fn an_import_that_is_killed_is_finished_by_running_it_again() {
     let site = Site::new();
-    site.write("list", numbered_table(100_000));
-    let mut import = site.command("import list").stderr(Stdio::null()).spawn().unwrap();
-    let log = site.path("shunt-data/00000000000000000001.wal");
-    eventually(|| fs::metadata(&log).is_ok_and(|log| log.len() > 2_000_000) || import.try_wait().unwrap().is_some());
-    _ = import.kill();
+    let list = numbered_table(100_000);
+    let mut import = site.command("import -").stdin(Stdio::piped()).spawn().unwrap();
+    // With its input still open, it cannot finish first.
+    import.stdin.as_mut().unwrap().write_all(&list.as_bytes()[..list.len() * 3 / 4]).unwrap();
+    import.kill().unwrap();
     import.wait().unwrap();
 
-    site.run("import list").expect(0, "0 lines skipped");
+    site.write("list", list);
+    let report = site.run("import list").expect(0, "0 lines skipped").stderr;
+    assert!(!report.contains(" 0 imported") && !report.contains(" 0 unchanged"), "{report}");
     assert!(site.run("check").stdout.starts_with("ok links=100000 "));
 }
 

@@ -70,12 +70,39 @@ fn rows_with_no_code_get_one_and_keep_it() {
 #[test]
 fn patterns_follow_the_order_of_an_edited_file() {
     each_way(|site, flags, visit| {
-        for (list, answer) in [("/a/* /wide", "301 /wide"), ("/a/b/* /narrow\n/a/* /wide", "301 /narrow")] {
+        for (list, answer) in [
+            ("/a/* /wide", "301 /wide"),
+            ("/a/b/* /narrow\n/a/* /wide", "301 /narrow"),
+            ("/a/c/* /other\n/a/b/* /narrow\n/a/* /edited", "301 /narrow"),
+        ] {
             site.write("list", list);
             site.run(&format!("import list {flags}")).expect(0, "(Netlify): 1 imported");
             assert_eq!(visit("/a/b/c"), answer);
         }
     });
+}
+
+#[test]
+fn a_pattern_whose_placeholder_is_renamed_is_the_same_source() {
+    each_way(|site, flags, visit| {
+        let import =
+            |list: &str, more: &str| run(&mut site.command(&format!("import - {flags} {more}")), list.as_bytes());
+        import("/news/:id /one/:id", "").expect(0, "1 imported");
+        import("/news/:slug /two/:slug", "").expect(0, "/news/:id already goes to /one/:id");
+        import("/news/:slug /two/:slug", "--replace").expect(0, "1 replaced");
+        assert_eq!(visit("/news/x"), "301 /two/x");
+    });
+}
+
+#[test]
+fn a_start_does_not_undo_a_delete_but_an_import_does() {
+    let site = Site::new();
+    site.write("list", "/a,/1");
+    assert_eq!(site.serve("--import list").api("DELETE /v1/links/a").status, 204);
+    let node = site.serve("--import list");
+    assert!(node.visit("/a") == "410" && node.log().contains("line 1: /a has ended, and stays so"));
+    site.run("import list").expect(0, "1 imported");
+    assert_eq!(node.visit("/a"), "302 /1");
 }
 
 #[test]

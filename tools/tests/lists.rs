@@ -1,6 +1,6 @@
 //! The list readers, on lists as people write them.
 
-use shunt::lists::{Format, Item, List, Options};
+use shunt::lists::{Format, Hosts, Item, List, Options};
 
 /// The format, then a line for each item.
 fn read_with(input: &[u8], options: &Options) -> Result<Vec<String>, String> {
@@ -51,6 +51,7 @@ fn a_tables_sources_are_literal_and_may_name_a_host() {
         read("/a/*\t/1\n/css/:hover\t/2\nHTTPS://Café.example:8443\t/3\ngo.example/x\t/4\nv1.2/x\t/5\n/a/*\t/1"),
         [
             "table",
+            "1: warning: `*` is literal text here; only Netlify's format has patterns",
             "/a/* /1 302",
             "/css/:hover /2 302",
             "xn--caf-dma.example/ /3 302",
@@ -81,7 +82,7 @@ fn each_unusable_row_of_a_table_has_its_cause_and_spoils_no_other() {
         [
             "table",
             "/a /1 302",
-            "2: `/b,/2` has no target beside it",
+            "2: a quote is not closed; a cell cannot span lines",
             "3: `2` is in a column too many; quote a cell that holds the separator",
             "4: the line is longer than 64 KiB",
             "5: the target is the source, which would be a loop",
@@ -135,6 +136,7 @@ fn netlify_rules_are_read_from_the_top() {
             "/b/:x /3/:x 302 query pattern",
             "4: line 3 matches first, and hides this rule",
             "/b/c/* https://t.example 308 query pattern",
+            "6: warning: rules with a host are tried before those without one, wherever they stand",
             "go.example/* /5 301 query pattern",
             "7: rewrites (200) are unsupported",
             "8: the status 404 is unsupported: it must be 301, 302, 307 or 308",
@@ -186,12 +188,49 @@ fn what_an_nginx_map_cannot_carry_over_is_reported() {
 fn plain_pairs_are_a_map_unless_something_says_netlify() {
     let pairs = b"/a   /1  # why\n/b\t/2";
     assert_eq!(read(pairs), ["HAProxy or Apache map", "/a /1 302", "/b /2 302"]);
-    let netlify = Some(Format::Netlify);
-    for options in
-        [Options { format: netlify, ..Options::default() }, Options { likely_format: netlify, ..Options::default() }]
-    {
+    for options in [
+        Options { format: Some(Format::Netlify), ..Options::default() },
+        Options { has_netlify_name: true, ..Options::default() },
+    ] {
         assert_eq!(read_with(pairs, &options).unwrap(), ["Netlify", "/a /1 301 query", "/b /2 301 query"]);
     }
+}
+
+#[test]
+fn a_bad_or_idle_line_does_not_change_the_format() {
+    for (text, format, first_row) in [
+        ("map $uri $to {\ndefault \"\";\n/a /b;\n}", "nginx map", "/a /b 302 caseless"),
+        ("default 0;\n/a /b;", "nginx map", "/a /b 302 caseless"),
+        ("/a\t/b;\n/c\t/d\n/e\t/f; # why", "nginx map", "/a /b 302 caseless"),
+        ("/a /b\n/c /d\n/e /f\n/blog/* /n\nold-page /new", "Netlify", "/a /b 301 query"),
+        ("/a\t/b  301\n/c\t/d\n/f\t/g 30l", "Netlify", "/a /b 301 query"),
+        ("/a\t/b\n/blog/*\t/n/:splat", "Netlify", "/a /b 301 query"),
+        ("/a\t/b # why\n/c\t/d #e", "table", "/a /b 302"),
+        ("/a b;/c;\n/d; /e;", "table", "/a b /c 302"),
+        ("https://t.example/?a=1,2\nhttps://t.example/b", "table", "(minted) https://t.example/?a=1,2 302"),
+    ] {
+        assert_eq!(read(text)[..2], [format, first_row], "{text:?}");
+    }
+}
+
+#[test]
+fn a_line_that_only_looks_like_a_row_is_reported() {
+    for (text, cause) in [
+        ("https://old.example/a,/x,301", "`301` is in a column too many"),
+        ("https://t.example/a,promo", "the target must start with"),
+        ("/a,/b\nhttps://old.example/a,", "has no target beside it"),
+        ("/a,/b\n/c,/d\nhttps://old.example/a;https://t.example", "has no target beside it"),
+        ("/a,/b\n/c,/d 301", "the target ends in a status"),
+        ("/a,/b\n\"note\nline two\",/c", "a quote is not closed"),
+        ("^/a/(.*)$\thttps://t.example/$1", "regular expressions"),
+        ("/a/(.*) https://t.example/\\1", "regular expressions"),
+        ("/a\thttps://t.example/%[path]", "variables"),
+        ("http://old.example/a,https://old.example/a", "a loop"),
+    ] {
+        let items = read_with(text.as_bytes(), &Options { hosts: Hosts::All(None), ..Options::default() }).unwrap();
+        assert!(items.last().unwrap().contains(cause), "{text:?}: {items:?}");
+    }
+    assert!(read("old.example https://t.example")[1].contains("is read as a path"));
 }
 
 #[test]

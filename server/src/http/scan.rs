@@ -67,7 +67,7 @@ impl<'a> Lines<'a> {
 #[inline(always)]
 fn unprintable(input: &[u8], at: usize) -> u64 {
     !window(input, at, |block: &[u8; BLOCK]| {
-        let printable = |lane: usize| within(u8x16::new(block.as_chunks().0[lane]), b' ', b'~').to_bitmask();
+        let printable = |lane: usize| within(u8x16::from(block.as_chunks().0[lane]), b' ', b'~').to_bitmask();
         (0..BLOCK / LANES).fold(0, |bits, lane| bits | u64::from(printable(lane)) << (lane * LANES))
     })
 }
@@ -77,7 +77,7 @@ fn unprintable(input: &[u8], at: usize) -> u64 {
 fn pass(input: &[u8], start: usize, allowed: impl Fn(u8x16) -> u8x16) -> usize {
     let mut passed = 0;
     loop {
-        let lanes = window(input, start + passed, |bytes| allowed(u8x16::new(*bytes)).to_bitmask());
+        let lanes = window(input, start + passed, |bytes| allowed(u8x16::from(*bytes)).to_bitmask());
         if lanes != 0xffff {
             return passed + lanes.trailing_ones() as usize;
         }

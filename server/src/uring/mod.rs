@@ -15,6 +15,7 @@ use self::ring::{Completion, File, Operation, Ring, Send, Wait};
 use crate::connection::{Connection, Next};
 use crate::context::{Context, Now};
 use crate::limits::{GROUP, SPARE_BYTES, TURN_ROOM_BYTES};
+use crate::listener;
 use crate::pacer::Pacer;
 use crate::protocol::Protocol;
 use crate::workers::Assignment;
@@ -375,7 +376,8 @@ impl<P: Protocol> Worker<P> {
     }
 
     fn sweep(&mut self) {
-        let crowded = self.accepting == Armed::Starved || self.sockets.len() >= self.max_connections;
+        let is_full = self.accepting == Armed::Starved || self.sockets.len() >= self.max_connections;
+        let crowded = is_full && self.listener.as_ref().is_some_and(listener::has_waiting);
         for (slot, socket) in &mut self.sockets {
             if !socket.closing && socket.connection.is_overdue(&self.context, crowded) {
                 socket.closing = true;

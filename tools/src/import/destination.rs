@@ -1,11 +1,13 @@
 //! Where imported rows go: straight into a data directory, or to the server that has it open.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
 use shunt_primary::{ImportBatch, Imported, Writer};
 use shunt_snapshot::{Directory, Error, Holder, Lock};
 use tempfile::TempDir;
@@ -41,6 +43,14 @@ impl Destination {
             }
             locked => {
                 let _lock = locked?;
+                if let Ok(manifest) = directory.join("manifest").metadata()
+                    && manifest.uid() != rustix::process::geteuid().as_raw()
+                {
+                    let (place, owner) = (directory.display(), manifest.uid());
+                    bail!(
+                        "{place} belongs to user {owner}, who could not read what this user writes; import as that user"
+                    );
+                }
                 let writer = Box::new(Writer::open(Arc::new(Directory::new(directory)?))?);
                 Ok(Self::Local { writer, _lock, _stand_in: stand_in })
             }
@@ -50,7 +60,9 @@ impl Destination {
     /// The key may be in `directory`.
     pub fn at_url(url: &str, directory: &Path) -> Result<Self> {
         if !url.starts_with("http://") {
-            bail!(WrongUsage(format!("--url must be a control port such as http://127.0.0.1:8081, not {url}")));
+            bail!(WrongUsage(format!(
+                "--url or SHUNT_URL must be a control port such as http://127.0.0.1:8081, not {url}"
+            )));
         }
         let key = keys::from_variable("SHUNT_KEY")?.map_or_else(|| keys::admin(directory), |key| Ok(Some(key)))?;
         Ok(Self::remote(url, key.context("no key was found; set SHUNT_KEY or SHUNT_ADMIN_KEY")?))
@@ -81,7 +93,10 @@ impl Destination {
 
     pub fn settle(&mut self) {
         if let Self::Local { writer, .. } = self {
+            let spinner = ProgressBar::new_spinner().with_message("writing the table");
+            spinner.enable_steady_tick(Duration::from_millis(100));
             writer.settle();
+            spinner.finish_and_clear();
         }
     }
 }

@@ -81,14 +81,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ..options_for(&arguments.file)
     };
     let (name, mut file) = open(&arguments.file)?;
-    let url = arguments.url.or(std::env::var("SHUNT_URL").ok().filter(|_| arguments.place.data.is_none()));
+    let url = arguments
+        .url
+        .or(std::env::var("SHUNT_URL").ok().filter(|url| !url.is_empty() && arguments.place.data.is_none()));
     let directory = arguments.place.directory()?;
     let pass = |file: &File, dry_run, warn| {
         let mut destination = match &url {
             Some(url) => Destination::at_url(url, &directory)?,
             None => Destination::in_directory(&directory, dry_run)?,
         };
-        let pass = Pass { name: &name, options: &options, replace, dry_run, warn };
+        let pass = Pass { name: &name, options: &options, replace, keep_ended: false, dry_run, warn };
         let summary = pass.run(file, |batch| destination.import(batch), &mut io::stdout())?;
         if !dry_run {
             destination.settle();
@@ -116,16 +118,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Standard output is kept for the ready line.
+/// Standard output is kept for the ready line. This runs at every start, so it must not undo a delete.
 pub fn before_serving(path: &Path, writer: &mut Writer) -> Result<()> {
     let (name, file) = open(path)?;
-    let pass = Pass { name: &name, options: &options_for(path), replace: false, dry_run: false, warn: true };
+    let pass =
+        Pass { name: &name, options: &options_for(path), replace: false, keep_ended: true, dry_run: false, warn: true };
     pass.run(&file, |batch| Ok(writer.write(|changes| changes.import(batch))?), &mut io::stderr())?.print(&name)
 }
 
 fn options_for(path: &Path) -> Options {
-    let is_netlify = path.file_name().is_some_and(|name| name == "_redirects");
-    Options { likely_format: is_netlify.then_some(Format::Netlify), ..Options::default() }
+    Options { has_netlify_name: path.file_name().is_some_and(|name| name == "_redirects"), ..Options::default() }
 }
 
 /// The input, and its name for messages.

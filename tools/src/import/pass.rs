@@ -17,6 +17,7 @@ pub(super) struct Pass<'a> {
     pub name: &'a str,
     pub options: &'a Options,
     pub replace: bool,
+    pub keep_ended: bool,
     pub dry_run: bool,
     pub warn: bool,
 }
@@ -69,7 +70,8 @@ impl Pass<'_> {
             let codeless: Vec<_> =
                 rows.iter().filter(|row| row.key().is_none()).map(|row| row.target().clone()).collect();
             let imported =
-                import(ImportBatch { rows, replace: self.replace, dry_run, last_rank }).with_context(stopped)?;
+                import(ImportBatch { rows, replace: self.replace, keep_ended: self.keep_ended, dry_run, last_rank })
+                    .with_context(stopped)?;
             (last_rank, last_line) = (imported.last_rank, lines.last().copied().unwrap_or(last_line));
 
             let mut messages = summary.count(lines.into_iter().zip(imported.results), others, self.warn);

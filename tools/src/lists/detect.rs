@@ -1,4 +1,4 @@
-//! Tells a list's format, by trying each parser on its start.
+//! Tells a list's format: by the marks that only one format has, or else by trying each parser on its start.
 
 use anyhow::{Result, bail};
 
@@ -7,25 +7,26 @@ use super::map::Map;
 use super::netlify::Netlify;
 use super::nginx::Nginx;
 use super::table::{SEPARATORS, Table};
-use super::{Fault, Format, Found, Item, Options, Parser};
+use super::{Fault, Format, Found, Item, Options, Parser, netlify, nginx};
 
 pub(super) fn parser_for(sample: &[Line], options: &Options) -> Result<Box<dyn Parser>> {
-    let allowed = |format| options.format.is_none_or(|wanted| wanted == format);
     if let Some(kind) = sample.first().and_then(other_kind) {
         bail!("this is {kind}; shunt reads tables, Netlify `_redirects` and maps");
     }
-    if allowed(Format::Table)
+    let texts: Vec<&str> = sample.iter().filter_map(|line| line.content().ok().flatten()).collect();
+    let format = options.format.or_else(|| marked_format(&texts, options));
+    if format.is_none_or(|format| format == Format::Table)
         && let Some(table) = Table::under_header(sample)?
     {
         return Ok(Box::new(table));
     }
 
-    let mut trials: Vec<_> = candidates().zip(candidates()).filter(|(parser, _)| allowed(parser.format())).collect();
-    // `max_by_key` keeps the last of equals.
-    trials.reverse();
-    let best =
-        trials.into_iter().map(|(tried, fresh)| (fit(tried, sample, options), fresh)).max_by_key(|(fit, _)| *fit);
-    Ok(best.expect("every format has a parser").1)
+    let trials = candidates().zip(candidates()).filter(|(parser, _)| format.is_none_or(|only| parser.format() == only));
+    let scored = trials.map(|(tried, fresh)| (points(tried, sample, options), fresh));
+    let (_, best) = scored.min_by_key(|&(points, _)| std::cmp::Reverse(points)).expect("every format has a parser");
+    // A map reads any pair of words, and so would take a Netlify file that has one bad line.
+    let is_netlify = format.is_none() && best.format() == Format::Map && texts.iter().copied().any(netlify::may_be_own);
+    Ok(if is_netlify { Box::new(Netlify::default()) } else { best })
 }
 
 /// Files that would otherwise draw an error for every line, none of which names the cause.
@@ -40,40 +41,41 @@ fn other_kind(first: &Line) -> Option<&'static str> {
     }
 }
 
+/// A lenient parser would read these lists too, with a `;` or a status as part of each target.
+fn marked_format(texts: &[&str], options: &Options) -> Option<Format> {
+    let one_in = |share: usize, is_marked: fn(&str) -> bool| {
+        !texts.is_empty() && share * texts.iter().filter(|text| is_marked(text)).count() >= texts.len()
+    };
+    if texts.iter().copied().any(nginx::opens_map) || one_in(3, nginx::is_statement) {
+        Some(Format::Nginx)
+    } else if one_in(4, netlify::is_own) || options.has_netlify_name && one_in(2, netlify::is_rule) {
+        Some(Format::Netlify)
+    } else {
+        None
+    }
+}
+
 /// Of those that fit equally well, the first wins.
 fn candidates() -> impl Iterator<Item = Box<dyn Parser>> {
     let tables = SEPARATORS.map(|separator| Box::new(Table::new(separator)) as Box<dyn Parser>);
-    let others: [Box<dyn Parser>; 2] = [Box::new(Map), Box::new(Netlify)];
-    [Box::new(Nginx::default()) as Box<dyn Parser>].into_iter().chain(tables).chain(others)
+    let others: [Box<dyn Parser>; 3] = [Box::new(Map), Box::new(Netlify::default()), Box::new(Nginx::default())];
+    tables.into_iter().chain(others)
 }
 
-/// Compared in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Fit {
-    points: usize,
-    is_likely: bool,
-    /// `/a/* /b` is a Netlify rule rather than a map's entry, but a table's sources are literal.
-    has_own_syntax: bool,
-}
-
-fn fit(mut parser: Box<dyn Parser>, sample: &[Line], options: &Options) -> Fit {
+fn points(mut parser: Box<dyn Parser>, sample: &[Line], options: &Options) -> usize {
     let mut found = Found::new(options);
     sample.iter().for_each(|line| parser.feed(line, &mut found));
     parser.finish(&mut found);
-    let items = || found.items.iter().map(|(_, item)| item);
-    let points = items().map(|item| match item {
-        // Nearly any line that starts with an address passes for a row with no code.
-        Item::Row(row) if row.key().is_none() => 2,
+    let points = found.items.iter().map(|(_, item)| match item {
+        // Nearly any line that starts with an address passes for a row with no code. Only a query often has commas.
+        Item::Row(row) if row.key().is_none() => {
+            2 * usize::from(
+                row.target().as_str().chars().find(|c| matches!(c, ',' | ';' | '?')).is_none_or(|c| c == '?'),
+            )
+        }
         Item::Row(_) | Item::Unusable(Fault::Unsupported, _) => 4,
         Item::Unusable(Fault::Content, _) => 1,
         _ => 0,
     });
-    let (points, format) = (points.sum(), parser.format());
-    let has_own_syntax = match format {
-        Format::Table => true,
-        Format::Nginx => points > 0,
-        Format::Netlify => items().any(|item| matches!(item, Item::Row(row) if row.rules().pattern)),
-        Format::Map => false,
-    };
-    Fit { points, is_likely: options.likely_format == Some(format), has_own_syntax }
+    points.sum()
 }

@@ -28,10 +28,19 @@ impl Header {
         let name = |at: usize| quoted(cells[at].as_ref());
         let all = |names: &str| (0..cells.len()).filter(|&at| is_named(cells[at].as_ref(), names)).collect::<Vec<_>>();
         let only = |role: &str, names| match all(names)[..] {
-            [a, b, ..] => bail!("line {line}: {} and {} could both be the {role}; remove one", name(a), name(b)),
+            [a, b, ..] => bail!(
+                "line {line}: {} and {} could both be the {role}; call the two columns `source` and `target`",
+                name(a),
+                name(b)
+            ),
             ref one => Ok(one.first().copied()),
         };
-        let Some(target) = only("target", TARGET_NAMES)? else { return Ok(None) };
+        let Some(target) = only("target", TARGET_NAMES)? else {
+            if cells.len() > 1 && !all(SOURCE_NAMES).is_empty() {
+                bail!("line {line}: no column has a known name for the target; call it `target`");
+            }
+            return Ok(None);
+        };
         if let Some(&at) = all(BEARING_NAMES).first() {
             bail!("line {line}: the column {} bears on redirects, and shunt cannot import it; remove it", name(at));
         }

@@ -16,12 +16,6 @@ impl Parser for Map {
         let (fault, cause) = match (words.next().unwrap_or_default(), words.next(), words.next()) {
             (key, None, _) => (Fault::Shape, format!("{} has no target beside it", quoted(key))),
             (_, _, Some(third)) => (Fault::Shape, format!("the line has a third word, {}", quoted(third))),
-            (key, ..) if key.starts_with(['^', '~']) => {
-                (Fault::Unsupported, "regular expressions are unsupported".into())
-            }
-            (_, Some(value), _) if value.contains("%[") || value.contains("%{") => {
-                (Fault::Unsupported, "variables are unsupported".into())
-            }
             (key, Some(value), None) => return found.row(number, key, value, ImportRules::default()),
         };
         found.unusable(number, fault, cause);

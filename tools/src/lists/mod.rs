@@ -53,8 +53,8 @@ impl fmt::Display for Format {
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub format: Option<Format>,
-    /// Settles content that fits several formats equally well.
-    pub likely_format: Option<Format>,
+    /// Whether the file is called `_redirects`, which settles content that a map could hold too.
+    pub has_netlify_name: bool,
     /// A byte order mark overrides it. The default is UTF-8.
     pub encoding: Option<&'static Encoding>,
     pub hosts: Hosts,
@@ -90,16 +90,32 @@ pub enum Fault {
     Unsupported,
 }
 
+/// A guess that holds for a whole list, and is pointed out once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Doubt {
+    BareHost,
+    HostAsPath,
+    LiteralPattern,
+    HostsFirst,
+}
+
 /// Where a parser puts what it finds.
 struct Found {
     options: Options,
     items: VecDeque<(u64, Item)>,
-    warned_of_bare_host: bool,
+    warned_of: Vec<Doubt>,
 }
 
 impl Found {
     fn new(options: &Options) -> Self {
-        Self { options: options.clone(), items: VecDeque::new(), warned_of_bare_host: false }
+        Self { options: options.clone(), items: VecDeque::new(), warned_of: Vec::new() }
+    }
+
+    fn warn_once(&mut self, doubt: Doubt, line: u64, warning: impl FnOnce() -> String) {
+        if !self.warned_of.contains(&doubt) {
+            self.warned_of.push(doubt);
+            self.items.push_back((line, Item::Warning(warning())));
+        }
     }
 
     fn unusable(&mut self, line: u64, fault: Fault, cause: impl ToString) {

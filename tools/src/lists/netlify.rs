@@ -3,10 +3,13 @@
 use shunt_engine::Status;
 use shunt_primary::ImportRules;
 
-use super::source::after_scheme;
-use super::{Fault, Format, Found, Parser, quoted, words};
+use super::source::is_address;
+use super::{Doubt, Fault, Format, Found, Parser, quoted, words};
 
-pub(super) struct Netlify;
+#[derive(Default)]
+pub(super) struct Netlify {
+    has_hostless_rule: bool,
+}
 
 impl Parser for Netlify {
     fn format(&self) -> Format {
@@ -16,6 +19,11 @@ impl Parser for Netlify {
     fn line(&mut self, number: u64, text: &str, found: &mut Found) {
         match read_rule(text) {
             Ok((from, to, redirect_status)) => {
+                if self.has_hostless_rule && !from.starts_with('/') {
+                    let warning = "rules with a host are tried before those without one, wherever they stand";
+                    found.warn_once(Doubt::HostsFirst, number, || warning.into());
+                }
+                self.has_hostless_rule |= from.starts_with('/');
                 let rules = ImportRules { redirect_status, forward_query: true, ignore_case: false, pattern: true };
                 found.row(number, from, to, rules);
             }
@@ -24,8 +32,23 @@ impl Parser for Netlify {
     }
 }
 
+pub(super) fn is_rule(text: &str) -> bool {
+    words(text).take(2).filter(|word| is_address(word)).count() == 2
+}
+
+/// Whether the line has a status or a splat, as no other format's does.
+pub(super) fn is_own(text: &str) -> bool {
+    let mut rest = words(text).skip(1);
+    let has_splat = rest.next().is_some_and(|to| to.contains(":splat"));
+    let has_status = rest.next().is_some_and(|word| !matches!(read_status(word), Err((Fault::Shape, _))));
+    is_rule(text) && (has_splat || has_status)
+}
+
+pub(super) fn may_be_own(text: &str) -> bool {
+    is_own(text) || words(text).next().is_some_and(|from| from.ends_with("/*") || from.contains("/:"))
+}
+
 fn read_rule(text: &str) -> Result<(&str, &str, Status), (Fault, String)> {
-    let is_address = |word: &str| word.starts_with('/') || after_scheme(word).is_some();
     let is_condition = |word: &&str| word.contains('=') && !is_address(word);
     let words: Vec<&str> = words(text).collect();
     let (from, rest) = words.split_first().map_or(("", &[][..]), |(from, rest)| (*from, rest));

@@ -2,7 +2,7 @@
 
 use shunt_primary::ImportRules;
 
-use super::{Fault, Format, Found, Parser, quoted};
+use super::{Fault, Format, Found, Parser, quoted, words};
 
 /// What a map may be keyed by, after an optional scheme and host.
 const PATH_VARIABLES: [&str; 3] = ["$uri", "$request_uri", "$document_uri"];
@@ -105,6 +105,18 @@ impl Nginx {
         };
         found.unusable(self.first_line, fault, cause);
     }
+}
+
+pub(super) fn opens_map(text: &str) -> bool {
+    let mut words = words(text);
+    words.next() == Some("map") && words.next().is_some_and(|key| key.contains('$'))
+}
+
+/// Whether the line is several words and a final `;`, unlike a table's row, which has one between its cells too.
+pub(super) fn is_statement(text: &str) -> bool {
+    let words: Vec<&str> = words(text).collect();
+    let is_whole = |word: &str| word.starts_with(['"', '\'']) || !word.contains(';');
+    matches!(words[..], [first, .., last] if !first.contains(';') && last.strip_suffix(';').is_some_and(is_whole))
 }
 
 fn is_keyed_by_path(key: &str) -> bool {

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use shunt_engine::{Host, Shadows};
 use shunt_primary::ImportRow;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
 
 use super::{Fault, Format, Item};
 
@@ -18,6 +18,10 @@ pub(super) struct Order {
     shadows: Option<Shadows>,
 }
 
+fn hidden(earlier: u64) -> Item {
+    Item::Unusable(Fault::Content, format!("line {earlier} matches first, and hides this rule"))
+}
+
 impl Order {
     pub fn new(format: Format, remember_all: bool) -> Self {
         let shadows = (format == Format::Netlify).then(Shadows::default);
@@ -26,9 +30,10 @@ impl Order {
     }
 
     pub fn admit(&mut self, line: u64, row: ImportRow) -> Item {
-        let (Some(key), rules) = (row.key(), row.rules()) else { return Item::Row(row) };
-        let hidden =
-            |earlier| Item::Unusable(Fault::Content, format!("line {earlier} matches first, and hides this rule"));
+        let rules = row.rules();
+        let Some(key) = row.key() else {
+            return self.unless_seen(xxh3_128(row.target().as_str().as_bytes()), line, row);
+        };
         let mut path = key.code.as_str();
         if let Some(shadows) = &mut self.shadows {
             if let Some(earlier) = shadows.hiding(key, rules.pattern, rules.ignore_case) {
@@ -42,6 +47,11 @@ impl Order {
 
         let source =
             xxh3_128_with_seed(path.as_bytes(), xxh3_64(key.host.as_ref().map_or("", Host::as_str).as_bytes()));
+        self.unless_seen(source, line, row)
+    }
+
+    fn unless_seen(&mut self, source: u128, line: u64, row: ImportRow) -> Item {
+        let rules = row.rules();
         let meaning = || xxh3_64_with_seed(row.target().as_str().as_bytes(), u16::from(rules.redirect_status).into());
         match self.seen.get(&source) {
             Some(&(earlier, _)) if self.shadows.is_some() => hidden(earlier),

@@ -1,32 +1,37 @@
 //! Makes a row of a source and a target, whatever the format.
 
-use shunt_engine::{Code, Host, Pattern};
+use shunt_engine::{Code, Host, Key, Pattern};
 use shunt_primary::{ImportRow, ImportRules, parse_host};
 
-use super::{Fault, Found, Hosts, Item, quoted};
+use super::{Doubt, Fault, Found, Hosts, Item, quoted};
 
 impl Found {
     /// An empty `source` asks for a code. `rules.pattern` says whether the format allows patterns.
     pub(super) fn row(&mut self, line: u64, source: &str, target: &str, rules: ImportRules) {
+        if let Some(syntax) = foreign_syntax(source, target) {
+            return self.unusable(line, Fault::Unsupported, format!("{syntax} are unsupported"));
+        }
         let (authority, path) = split_source(source);
         let row = match self.make_row(authority, (!source.is_empty()).then_some(path), target, rules) {
             Ok(row) => row,
             Err((fault, cause)) => return self.unusable(line, fault, cause),
         };
-        let mut warn = |warning| self.items.push_back((line, Item::Warning(warning)));
         if let Some(mark) = path.bytes().find(|byte| matches!(byte, b'?' | b'#')) {
-            warn(format!(
-                "the source holds `{}`, so only a path that has it escaped as %{mark:X} matches",
-                mark as char
-            ));
+            let warning =
+                format!("the source holds `{}`, so only a path that has it escaped as %{mark:X} matches", mark as char);
+            self.items.push_back((line, Item::Warning(warning)));
         }
-        if let Some(host) = authority.filter(|host| source.starts_with(host))
-            && !std::mem::replace(&mut self.warned_of_bare_host, true)
-        {
-            warn(format!(
-                "{} is read as a host, here and below; a source that is a path starts with `/`",
-                quoted(host)
-            ));
+        if let Some(host) = authority.filter(|host| source.starts_with(host)) {
+            let advice = "is read as a host, here and below; a source that is a path starts with `/`";
+            self.warn_once(Doubt::BareHost, line, || format!("{} {advice}", quoted(host)));
+        } else if !source.starts_with('/') && !source.contains('/') && looks_like_host(source) {
+            let advice = "is read as a path, here and below; a source that is a host ends in `/`";
+            self.warn_once(Doubt::HostAsPath, line, || format!("{} {advice}", quoted(source)));
+        }
+        if !rules.pattern && path.ends_with("/*") {
+            self.warn_once(Doubt::LiteralPattern, line, || {
+                "`*` is literal text here; only Netlify's format has patterns".into()
+            });
         }
         self.items.push_back((line, Item::Row(row)));
     }
@@ -47,8 +52,34 @@ impl Found {
         let pattern = code.as_ref().filter(|_| rules.pattern).map(Pattern::detect).transpose();
         rules.pattern = pattern.map_err(|bad| (Fault::Unsupported, format!("the source {bad}")))? == Some(true);
         rules.ignore_case |= self.options.ignore_case;
-        ImportRow::new(host, code, target, rules).map_err(|cause| (Fault::Content, cause))
+        let row = ImportRow::new(host, code, target, rules).map_err(|cause| (Fault::Content, cause))?;
+        // A link with no host still answers on the one that it was written with.
+        if let (Some(Key { host: None, code }), Some(Ok(written))) = (row.key(), authority.map(parse_host))
+            && row.target().leads_back_to(&Key { host: Some(written), code: code.clone() })
+        {
+            return Err((Fault::Content, "the target is the source, which would be a loop".into()));
+        }
+        Ok(row)
     }
+}
+
+fn foreign_syntax(source: &str, target: &str) -> Option<&'static str> {
+    let has = |text: &str, mark: u8, followers: &[&[u8]]| {
+        let follows = |at: usize| followers.iter().any(|follower| text.as_bytes()[at + 1..].starts_with(follower));
+        memchr::memchr_iter(mark, text.as_bytes()).any(follows)
+    };
+    if matches!(source.as_bytes(), [b'^', ..] | [b'~', b'^' | b'*' | b'/', ..])
+        || has(source, b'(', &[b".*", b".+", b"[", b"\\"])
+    {
+        Some("regular expressions")
+    } else {
+        has(target, b'%', &[b"[", b"{"]).then_some("variables")
+    }
+}
+
+fn looks_like_host(text: &str) -> bool {
+    let is_top_level = |label: &str| label.len() >= 2 && label.chars().all(char::is_alphabetic);
+    text.rsplit_once('.').is_some_and(|(name, end)| !name.is_empty() && is_top_level(end))
 }
 
 fn read_host(authority: &str) -> Result<Host, (Fault, String)> {
@@ -61,6 +92,10 @@ pub(super) fn after_scheme(text: &str) -> Option<&str> {
     ["https://", "http://"].into_iter().find(starts).map(|scheme| &text[scheme.len()..])
 }
 
+pub(super) fn is_address(text: &str) -> bool {
+    text.starts_with('/') || after_scheme(text).is_some()
+}
+
 /// Reads `/path`, `code`, `host.example/path` and `https://host.example/path`.
 fn split_source(source: &str) -> (Option<&str>, &str) {
     if source.starts_with('/') {
@@ -70,13 +105,8 @@ fn split_source(source: &str) -> (Option<&str>, &str) {
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         return (Some(authority), path);
     }
-    let is_top_level = |label: &str| label.len() >= 2 && label.chars().all(char::is_alphabetic);
     match source.find('/').map(|slash| source.split_at(slash)) {
-        Some((first, path))
-            if first.rsplit_once('.').is_some_and(|(name, end)| !name.is_empty() && is_top_level(end)) =>
-        {
-            (Some(first), path)
-        }
+        Some((first, path)) if looks_like_host(first) => (Some(first), path),
         _ => (None, source),
     }
 }

@@ -8,7 +8,7 @@ use shunt_primary::ImportRules;
 
 use super::header::Header;
 use super::lines::Line;
-use super::source::after_scheme;
+use super::source::{after_scheme, is_address};
 use super::{Fault, Format, Found, Item, Parser, quoted};
 
 pub(super) const SEPARATORS: [u8; 3] = *b"\t,;";
@@ -43,6 +43,20 @@ impl Table {
             }
         }
         Ok(None)
+    }
+
+    /// Exports that part their cells by tabs often leave a quote inside one as it is.
+    fn has_open_quote(&self, text: &str) -> bool {
+        let opens_a_cell = || text.starts_with('"') || text.contains("\t\"");
+        memchr::memchr_iter(b'"', text.as_bytes()).count() % 2 == 1 && (self.separator != b'\t' || opens_a_cell())
+    }
+
+    /// Whether a row's only cell is a target that wants a code. It may be a source whose target is missing, or a
+    /// whole row with another separator.
+    fn is_lone_target(&self, text: &str, cell: &str) -> bool {
+        after_scheme(cell).is_some()
+            && !text.trim_end_matches(' ').ends_with(char::from(self.separator))
+            && !cell.split(SEPARATORS.map(char::from)).skip(1).map(trim).any(is_address)
     }
 
     /// Trimmed, and without the empty ones at the end. A quote never spans lines, so a stray one spoils only its own.
@@ -80,6 +94,12 @@ impl Table {
     }
 }
 
+/// A `#` between spaces starts a comment. A fragment has none around it.
+fn without_comment(target: &str) -> &str {
+    let is_comment = |&at: &usize| target[..at].ends_with(' ') && target[at + 1..].starts_with(' ');
+    memchr::memchr_iter(b'#', target.as_bytes()).find(is_comment).map_or(target, |at| trim(&target[..at]))
+}
+
 /// Spreadsheets pad with no-break spaces too.
 fn trim(cell: &str) -> &str {
     cell.trim_matches([' ', '\t', '\u{a0}'])
@@ -99,6 +119,9 @@ impl Parser for Table {
             None if number == 1 && text.starts_with("sep=") => return,
             _ => {}
         }
+        if self.has_open_quote(text) {
+            return found.unusable(number, Fault::Content, "a quote is not closed; a cell cannot span lines");
+        }
         let cells = self.cells(text);
         // A spreadsheet quotes a comment that holds its separator.
         if cells.first().is_none_or(|first| first.starts_with('#')) {
@@ -106,17 +129,19 @@ impl Parser for Table {
         }
         let (source, target, width) = match &self.header {
             Some(header) => (header.source, header.target, header.width),
-            None if cells.len() == 1 && after_scheme(&cells[0]).is_some() => (None, 0, 1),
+            None if cells.len() == 1 && self.is_lone_target(text, &cells[0]) => (None, 0, 1),
             None => (Some(0), 1, 2),
         };
         let cell = |at: usize| cells.get(at).map_or("", |cell| cell);
-        let (source, target) = (source.map_or("", cell), cell(target));
+        let (source, target) = (source.map_or("", cell), without_comment(cell(target)));
         if let Some(surplus) = cells.iter().skip(width).find(|cell| !cell.is_empty()) {
-            let fault = if after_scheme(target).is_some() { Fault::Unsupported } else { Fault::Shape };
+            let fault = if is_address(target) { Fault::Unsupported } else { Fault::Content };
             let cause = format!("{} is in a column too many; quote a cell that holds the separator", quoted(surplus));
             found.unusable(number, fault, cause);
         } else if target.is_empty() {
             found.unusable(number, Fault::Shape, format!("{} has no target beside it", quoted(source)));
+        } else if matches!(target.as_bytes(), [.., b' ' | b'\t', b'3', b'0', b'1'..=b'8']) {
+            found.unusable(number, Fault::Content, "the target ends in a status, which only Netlify's format has");
         } else {
             found.row(number, source, target, ImportRules::default());
         }
