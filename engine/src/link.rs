@@ -111,6 +111,16 @@ impl TryFrom<u16> for Status {
 pub struct Target(String);
 
 impl Target {
+    pub(crate) fn check(bytes: &[u8]) -> Result<(), &'static str> {
+        if bytes.len() > TARGET_BYTES {
+            Err("is longer than 32 KiB")
+        } else if bytes.is_empty() || !all_bytes(bytes, |byte| byte.is_ascii_graphic()) {
+            Err("must be printable ASCII with no spaces")
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) fn from_stored(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into_owned())
     }
@@ -136,12 +146,6 @@ impl TryFrom<String> for Target {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        if text.len() > TARGET_BYTES {
-            Err("is longer than 32 KiB")
-        } else if text.is_empty() || !all_bytes(text.as_bytes(), |byte| byte.is_ascii_graphic()) {
-            Err("must be printable ASCII with no spaces")
-        } else {
-            Ok(Self(text))
-        }
+        Self::check(text.as_bytes()).map(|()| Self(text))
     }
 }

@@ -224,6 +224,9 @@ impl View {
         if !self.domains.holds(record.domain) {
             return Err(Malformed("domain number"));
         }
+        if !record.is_erased() && Target::check(record.stored_target).is_err() {
+            return Err(Malformed("target"));
+        }
         if self.patterns.holds(record.domain, record.path) {
             Arc::make_mut(&mut self.patterns).remove(record.domain, record.path);
         }

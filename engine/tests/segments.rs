@@ -107,3 +107,10 @@ fn the_writer_and_not_a_reader_drops_an_old_view() {
     table.reclaim();
     assert!(old.upgrade().is_none());
 }
+
+#[test]
+fn a_log_record_cannot_bring_a_target_that_breaks_its_header() {
+    let record = |target: u8| vec![1, 1, 7, 0, 5, 0, 1, 0, b'/', target].into();
+    assert!(Table::new(View::empty(1)).apply(&record(b'a')).is_ok());
+    assert!(Table::new(View::empty(1)).apply(&record(b'\n')).is_err());
+}
