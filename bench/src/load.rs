@@ -65,6 +65,13 @@ pub struct Sample {
     pub per_second: f64,
 }
 
+/// What a script prints last: answers, microseconds, refusals and socket errors.
+pub fn counts(report: &str) -> Result<[f64; 4]> {
+    let line = report.lines().find_map(|line| line.strip_prefix("counts ")).unwrap_or_default();
+    let counts: Vec<f64> = line.split(' ').filter_map(|count| count.parse().ok()).collect();
+    counts.try_into().ok().with_context(|| format!("cannot read:\n{report}"))
+}
+
 /// A load's requests, in a file for wrk.
 pub struct Load {
     pub work: Work,
@@ -102,9 +109,7 @@ impl Load {
         )?;
         let after = server.cpu_once_idle()?;
 
-        let counts = report.lines().find_map(|line| line.strip_prefix("counts ")).unwrap_or_default();
-        let counts: Vec<f64> = counts.split(' ').filter_map(|count| count.parse().ok()).collect();
-        let &[answers, microseconds, not_redirects, failures] = counts.first_chunk().context(report.clone())?;
+        let [answers, microseconds, not_redirects, failures] = counts(&report)?;
         let misses = if self.work == Work::Misses { answers } else { 0.0 };
         ensure!(answers > 0.0 && not_redirects == misses && failures == 0.0, "wrong answers or errors:\n{report}");
         Ok(Sample {

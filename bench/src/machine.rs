@@ -18,6 +18,7 @@ pub struct Machine {
     pub nginx: Vec<Program>,
     pub haproxy: Program,
     pub wrk: PathBuf,
+    pub redis: PathBuf,
     server_core: usize,
     client_core: usize,
 }
@@ -25,9 +26,11 @@ pub struct Machine {
 impl Machine {
     pub fn find(shunt: Option<PathBuf>, nginx: Vec<PathBuf>) -> Result<Self> {
         let nginx = if nginx.is_empty() { installed("nginx").into_iter().collect() } else { nginx };
-        let (Some(wrk), Some(haproxy), false) = (installed("wrk"), installed("haproxy"), nginx.is_empty()) else {
+        let ([Some(wrk), Some(haproxy), Some(redis)], false) =
+            (["wrk", "haproxy", "redis-server"].map(installed), nginx.is_empty())
+        else {
             bail!(
-                "the benchmark needs wrk, nginx and HAProxy. On Debian: sudo apt-get install wrk nginx-light haproxy"
+                "the benchmark needs its peers. On Debian: sudo apt-get install wrk nginx-light haproxy redis-server"
             );
         };
         let allowed = sched_getaffinity(None)?;
@@ -38,6 +41,7 @@ impl Machine {
             haproxy: versioned("HAProxy", haproxy)?,
             shunt: shunt.map_or_else(build_shunt, Ok)?,
             wrk,
+            redis,
             server_core,
             client_core,
         })

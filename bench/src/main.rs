@@ -1,5 +1,6 @@
 //! Measures shunt beside its peers, by the method of `docs/performance.md`, and writes a table and a plot.
 
+mod creates;
 mod floor;
 mod links;
 mod load;
@@ -17,7 +18,7 @@ use clap::Parser;
 
 use crate::load::Work;
 
-/// Measures shunt beside nginx, HAProxy and the floor. Needs two idle cores
+/// Measures shunt beside nginx, HAProxy, Redis and the floor. Needs two idle cores
 #[derive(Parser)]
 struct Arguments {
     /// The binary to measure [default: built from this workspace]
@@ -41,6 +42,10 @@ struct Arguments {
     /// Run only these loads, and time each start once
     #[arg(long, value_name = "LOAD", value_delimiter = ',')]
     only: Vec<Work>,
+
+    /// Measure durable creates too, when --only is given
+    #[arg(long)]
+    creates: bool,
 
     /// Where results.md and results.svg go
     #[arg(long, value_name = "DIR", default_value = "target/bench")]
@@ -68,6 +73,7 @@ fn main() -> Result<()> {
         rounds: arguments.rounds,
         start_rounds: if arguments.only.is_empty() { arguments.rounds } else { 1 },
         seconds: arguments.seconds,
+        creates: arguments.creates || arguments.only.is_empty(),
         works: Work::ALL
             .into_iter()
             .filter(|work| arguments.only.is_empty() || arguments.only.contains(work))

@@ -16,6 +16,7 @@ use crate::load::Work;
 use crate::machine::Machine;
 
 const START_TIME: Duration = Duration::from_secs(600);
+pub const ADMIN_KEY: &str = "benchmark-on-loopback";
 const SAMPLED_LINKS: usize = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,12 +61,15 @@ impl Peer {
 
     /// Returns at the first redirect. Only the floor depends on `work`.
     pub fn start(self, machine: &Machine, files: &Files, work: Work, first: &Link) -> Result<Running> {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+        let (address, control) = (free[0].local_addr()?, free[1].local_addr()?);
+        drop(free);
         let log = files.folder.join("server.log");
         let mut command = self.command(machine, files, work, address)?;
+        command.env("SHUNT_CONTROL", control.to_string()).env("SHUNT_ADMIN_KEY", ADMIN_KEY);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let started = Instant::now();
-        let mut running = Running { peer: self, child: command.spawn()?, address, start_seconds: 0.0 };
+        let mut running = Running { peer: self, child: command.spawn()?, address, control, start_seconds: 0.0 };
         while !visit(address, work, &first.code).is_ok_and(|(_, location)| location.is_some()) {
             let alive = running.child.try_wait()?.is_none() && started.elapsed() < START_TIME;
             ensure!(alive, "{} did not start:\n{}", self.name(machine), fs::read_to_string(&log)?);
@@ -91,7 +95,7 @@ impl Peer {
         });
         match self {
             Self::Shunt(driver) => command
-                .args(["serve", "--listen", &address.to_string(), "--control", "127.0.0.1:0"])
+                .args(["serve", "--listen", &address.to_string()])
                 .args(["--io", &driver.to_string(), "--data"])
                 .arg(files.data(driver)),
             Self::Floor(driver) => command
@@ -110,6 +114,8 @@ pub struct Running {
     pub peer: Peer,
     child: Child,
     pub address: SocketAddr,
+    /// Only shunt listens on it.
+    pub control: SocketAddr,
     pub start_seconds: f64,
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use shunt_server::Driver;
 
+use crate::creates::Creates;
 use crate::load::Work;
 use crate::machine::Machine;
 use crate::peer::Peer;
@@ -115,7 +116,7 @@ pub fn markdown(machine: &Machine, plan: &Plan, results: &Results) -> String {
         "{}. {links} links; medians of {rounds} rounds of {seconds} s, with their ranges.\n",
         machine.describe()
     );
-    [intro, targets(plan, results), loads(plan, results), starts(results)].join("\n")
+    [intro, targets(plan, results), loads(plan, results), starts(results), creates(results)].join("\n")
 }
 
 fn targets(plan: &Plan, results: &Results) -> String {
@@ -154,6 +155,20 @@ fn starts(results: &Results) -> String {
         [&results.import_seconds, &results.one_core_import_seconds].map(|all| figure(median(all).unwrap_or(0.0)));
     let table = table(&["Server", "Start to first redirect, ms", "Resident, MB"], rows);
     format!("{table}\n`shunt import` takes {both} s, and {one} s on one core.\n")
+}
+
+fn creates(results: &Results) -> String {
+    let Creates { redis, single, batched } = &results.creates;
+    let runs = [
+        ("Redis, `SET NX`", redis, None),
+        ("shunt, one a request", single, Some(0.7)),
+        ("shunt, 1,000 a request", batched, Some(4.0)),
+    ];
+    let rows = runs.into_iter().filter_map(|(name, rates, least)| {
+        let judged = least.map(|least| [format!("≥ {least}"), verdict(&ratios(rates, redis), Bound::AtLeast(least))]);
+        Some([name.to_owned(), figure(median(rates)?)].into_iter().chain(judged.unwrap_or_default()).collect())
+    });
+    table(&["Durable creates, 64 connections", "Links a second", "Target", "Times Redis"], rows)
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {

@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use shunt_server::Driver;
 
+use crate::creates::{self, Creates};
 use crate::links::{self, Set};
 use crate::load::{Load, Sample, Work};
 use crate::machine::{Machine, output_of};
@@ -22,6 +23,7 @@ pub struct Plan {
     pub start_rounds: u32,
     pub seconds: u32,
     pub works: Vec<Work>,
+    pub creates: bool,
 }
 
 /// Each list has a value for each round.
@@ -44,6 +46,7 @@ pub struct Results {
     pub peers: Vec<PeerResults>,
     pub import_seconds: Vec<f64>,
     pub one_core_import_seconds: Vec<f64>,
+    pub creates: Creates,
 }
 
 impl Results {
@@ -76,6 +79,7 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         peers: peers.iter().map(empty).collect(),
         import_seconds: Vec::new(),
         one_core_import_seconds: Vec::new(),
+        creates: Creates::default(),
     };
     let mut run = Run { machine, files, set, peers, servers: Vec::new(), results };
 
@@ -94,6 +98,10 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
     for server in &run.servers {
         server.check_answers(&run.set)?;
         run.results.of(server.peer).resident_bytes = Some(server.resident_bytes()?);
+    }
+    run.servers.clear();
+    if plan.creates {
+        run.results.creates = creates::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
     }
     Ok(run.results)
 }

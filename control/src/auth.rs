@@ -1,11 +1,18 @@
-//! Who may call the API.
+//! Who may call the API, and how often.
 
-use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use std::net::IpAddr;
+use std::time::Instant;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
+use shunt_primary::{Caller, Error, Scope, Session};
 
+use crate::client_address::client_address;
+use crate::limiter::{Bucket, Standing, network_of};
 use crate::problem::Problem;
 use crate::routes::App;
 
@@ -22,16 +29,92 @@ impl AdminKeys {
     }
 }
 
-pub(crate) async fn require_admin(State(app): State<App>, request: Request, next: Next) -> Result<Response, Problem> {
-    let detail = match bearer(request.headers()) {
-        Some(key) if app.keys.accepts(key) => return Ok(next.run(request).await),
-        Some(_) => "the key is not known",
-        None => "send the header `Authorization: Bearer KEY`",
+/// Leaves the [`Caller`] with the request.
+pub(crate) async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
+    let peer = *request.extensions().get::<IpAddr>().expect("the port adds it");
+    let address = client_address(peer, request.headers(), &app.trusted_proxies);
+    let (caller, standing) = admit(&app, bearer(request.headers()), address);
+    let retry_seconds = standing.as_ref().and_then(|standing| standing.retry_seconds);
+    let mut response = match (caller, retry_seconds) {
+        (_, Some(seconds)) => {
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", format!("try again in {seconds} s"))
+                .into_response()
+        }
+        (Err(problem), None) => problem.into_response(),
+        (Ok(caller), None) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
     };
-    Err(Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail))
+    if let Some(Standing { limit, remaining, reset_seconds, .. }) = standing {
+        let headers = [
+            ("x-ratelimit-limit", Some(limit.into())),
+            ("x-ratelimit-remaining", Some(remaining.into())),
+            ("x-ratelimit-reset", Some(reset_seconds)),
+            ("retry-after", retry_seconds),
+        ];
+        let header = |(name, value): (_, Option<u64>)| Some((HeaderName::from_static(name), value?.into()));
+        response.headers_mut().extend(headers.into_iter().filter_map(header));
+    }
+    response
+}
+
+fn admit(app: &App, key: Option<&str>, address: IpAddr) -> (Result<Caller, Problem>, Option<Standing>) {
+    if key.is_some_and(|key| app.keys.accepts(key)) {
+        return (Ok(Caller { address: Some(address), ..Caller::LOCAL }), None);
+    }
+    match key.map_or(Ok(None), |key| app.primary.reads().session(key)) {
+        Ok(Some(Session { key, account, plan })) => {
+            let buckets = [
+                plan.key_rate.map(|rate| (Bucket::Key(key.id), rate)),
+                plan.address_rate.map(|rate| (Bucket::Address(account.id, network_of(address)), rate)),
+            ];
+            let caller = match account.suspended {
+                true => Err(Error::Forbidden("the account is suspended".into()).into()),
+                false => {
+                    Ok(Caller { account: account.id, key: Some(key.id), scope: key.scope, address: Some(address) })
+                }
+            };
+            (caller, app.limiter.take(&buckets.into_iter().flatten().collect::<Vec<_>>(), Instant::now()))
+        }
+        Ok(None) => {
+            // A request with no key guesses at nothing.
+            let bucket = key.map(|_| (Bucket::Failures(network_of(address)), app.failures));
+            let detail =
+                if key.is_some() { "the key is not known" } else { "send the header `Authorization: Bearer KEY`" };
+            let standing = app.limiter.take(bucket.as_slice(), Instant::now());
+            (Err(Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)), standing)
+        }
+        Err(error) => (Err(error.into()), None),
+    }
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
 }
+
+macro_rules! caller_that {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        pub(crate) struct $name(pub Caller);
+
+        impl<S: Sync> FromRequestParts<S> for $name {
+            type Rejection = Problem;
+
+            async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+                let caller = *parts.extensions.get::<Caller>().expect("the route is behind `identify`");
+                let check: fn(&Caller) -> Result<(), Error> = $check;
+                Ok(check(&caller).map(|()| Self(caller))?)
+            }
+        }
+    };
+}
+
+caller_that!(Reading, |_| Ok(()));
+caller_that!(Writing, |caller| caller.require(Scope::Write));
+caller_that!(
+    /// The admin key, not an account's key with the scope of that name.
+    Admin,
+    |caller| caller.is_admin().then_some(()).ok_or_else(|| Error::Forbidden("this needs the admin key".into()))
+);

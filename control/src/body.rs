@@ -9,10 +9,11 @@ use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::problem::Problem;
 
-pub const BODY_BYTES: usize = 16 << 20;
+const BODY_BYTES: usize = 16 << 20;
 const BODY_TIME: Duration = Duration::from_secs(60);
 
 /// Unlike axum's, it asks for no `Content-Type`, which `curl -d` gets wrong, and it fails with a [`Problem`].
@@ -37,6 +38,18 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
             true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", error),
             false => Problem::new(StatusCode::BAD_REQUEST, "malformed_json", format!("the body is not JSON: {error}")),
         })
+    }
+}
+
+/// A body whose errors name the field at fault.
+pub(crate) struct Fields<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Fields<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let Json::<Map<String, Value>>(object) = Json::from_request(request, state).await?;
+        Ok(Self(shunt_primary::read_object(object)?))
     }
 }
 

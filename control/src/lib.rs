@@ -1,14 +1,16 @@
 //! The control port: the JSON API and the health routes, on a tokio thread of its own.
 
+mod api;
 mod auth;
 mod body;
-mod links;
+mod client_address;
+mod limiter;
+mod parameters;
 mod port;
 mod problem;
 mod routes;
 mod short_url;
 
 pub use auth::AdminKeys;
-pub use body::BODY_BYTES;
 pub use port::{Config, Control};
 pub use short_url::BaseUrl;

@@ -1,22 +1,25 @@
 //! Accepts and drains the control port's connections.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{IpAddr, TcpListener};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use shunt_primary::Primary;
+use ipnet::IpNet;
+use shunt_primary::{Primary, Rate, Screen};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::auth::AdminKeys;
+use crate::limiter::Limiter;
 use crate::routes::{self, Shared};
 use crate::short_url::BaseUrl;
 
@@ -25,11 +28,18 @@ const IDLE: Duration = Duration::from_secs(75);
 const HEAD_BYTES: usize = 64 * 1024;
 /// How long a refused client may go on sending. Closing on unread bytes resets the connection and loses the refusal.
 const LINGER: Duration = Duration::from_secs(2);
+/// For listings and reputation checks.
+const BLOCKING_THREADS: usize = 64;
 const DRAIN: Duration = Duration::from_secs(10);
 
 pub struct Config {
     pub keys: AdminKeys,
     pub base_url: BaseUrl,
+    /// Whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    pub screen: Arc<Screen>,
+    /// For each address. Past it a wrong key gets 429 in place of 401; a valid key is never held back by it.
+    pub failures: Rate,
     /// Further clients wait in the kernel's queue.
     pub max_connections: usize,
 }
@@ -42,11 +52,23 @@ pub struct Control {
 
 impl Control {
     pub fn start(listener: TcpListener, config: Config, primary: Primary) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .max_blocking_threads(BLOCKING_THREADS)
+            .enable_all()
+            .build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let Config { keys, base_url, max_connections } = config;
-        let router = routes::router(Arc::new(Shared { primary, keys, base_url }));
+        let Config { keys, base_url, trusted_proxies, screen, failures, max_connections } = config;
+        let router = routes::router(Arc::new(Shared {
+            primary,
+            keys,
+            base_url,
+            trusted_proxies,
+            screen,
+            failures,
+            limiter: Limiter::default(),
+            answers: Default::default(),
+        }));
         let (stop, stopping) = watch::channel(false);
         let run = move || runtime.block_on(accept(listener, router, max_connections, stopping));
         Ok(Self { stop, thread: Some(thread::Builder::new().name("control".into()).spawn(run)?) })
@@ -67,7 +89,7 @@ async fn accept(listener: tokio::net::TcpListener, router: Router, most: usize, 
             _ = stopping.changed() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < most => match accepted {
-                Ok((stream, _)) => _ = connections.spawn(serve(stream, router.clone(), stopping.clone())),
+                Ok((stream, peer)) => _ = connections.spawn(serve(stream, peer.ip(), router.clone(), stopping.clone())),
                 // Out of descriptors, most likely. The client stays in the queue.
                 Err(_) => sleep(Duration::from_millis(50)).await,
             },
@@ -79,14 +101,19 @@ async fn accept(listener: tokio::net::TcpListener, router: Router, most: usize, 
     }
 }
 
-async fn serve(mut stream: TcpStream, router: Router, mut stopping: watch::Receiver<bool>) {
+async fn serve(mut stream: TcpStream, peer: IpAddr, router: Router, mut stopping: watch::Receiver<bool>) {
     _ = stream.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|mut request| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)
         .max_buf_size(HEAD_BYTES)
         .half_close(true)
-        .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(&mut stream), service);
     tokio::select! {
         _ = &mut connection => {}
         _ = stopping.changed() => {

@@ -2,21 +2,33 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
 use shunt_primary::Error;
 use shunt_snapshot::Error as Storage;
+use utoipa::ToSchema;
 
+use crate::body::Json;
+
+pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
+
+#[derive(Serialize, ToSchema)]
 pub(crate) struct Problem {
-    status: StatusCode,
+    r#type: &'static str,
+    title: &'static str,
+    pub status: u16,
     /// Stable: programs branch on it.
-    code: &'static str,
+    code: String,
     detail: String,
+    /// The field or parameter at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
 }
 
 impl Problem {
-    pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self { status, code, detail: detail.to_string(), field: None }
+    pub fn new(status: StatusCode, code: &str, detail: impl ToString) -> Self {
+        let (title, code, detail) =
+            (status.canonical_reason().unwrap_or_default(), code.to_owned(), detail.to_string());
+        Self { r#type: "about:blank", title, status: status.as_u16(), code, detail, field: None }
     }
 }
 
@@ -24,14 +36,23 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, code, field) = match &error {
             Error::Invalid { field, .. } => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_field", Some(field.as_str())),
+            Error::Refused(_) => (StatusCode::UNPROCESSABLE_ENTITY, "target_refused", Some("long_url")),
+            Error::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused", Some("Idempotency-Key")),
             Error::Taken(_) => (StatusCode::CONFLICT, "alias_taken", Some("alias")),
-            Error::NotFound => (StatusCode::NOT_FOUND, "link_not_found", None),
+            Error::Conflict(_) => (StatusCode::CONFLICT, "conflict", None),
+            Error::NotFound(kind) => return Self::new(StatusCode::NOT_FOUND, &format!("{kind}_not_found"), error),
+            Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden", None),
+            Error::OverQuota(_) => (StatusCode::FORBIDDEN, "quota_exceeded", None),
+            Error::Changed => (StatusCode::PRECONDITION_FAILED, "link_changed", None),
             Error::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy", None),
+            Error::Unchecked => (StatusCode::SERVICE_UNAVAILABLE, "reputation_unavailable", None),
             Error::Closing => (StatusCode::SERVICE_UNAVAILABLE, "stopping", None),
             Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "data_damaged", None),
+            Error::TooNew => (StatusCode::INTERNAL_SERVER_ERROR, "data_too_new", None),
             Error::Storage(storage) => match **storage {
                 Storage::Full { .. } => (StatusCode::INSUFFICIENT_STORAGE, "disk_full", None),
                 Storage::Stopped(_) => (StatusCode::SERVICE_UNAVAILABLE, "writes_stopped", None),
+                Storage::Damaged { .. } => (StatusCode::INTERNAL_SERVER_ERROR, "data_damaged", None),
                 _ => (StatusCode::SERVICE_UNAVAILABLE, "storage_failed", None),
             },
         };
@@ -41,19 +62,8 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, code, detail, field } = self;
-        let mut document = json!({
-            "type": "about:blank",
-            "title": status.canonical_reason(),
-            "status": status.as_u16(),
-            "code": code,
-            "detail": detail,
-        });
-        if let Some(field) = field {
-            document["field"] = field.into();
-        }
-        let mut response =
-            (status, [(header::CONTENT_TYPE, "application/problem+json")], format!("{document}\n")).into_response();
+        let status = StatusCode::from_u16(self.status).expect("made from a status");
+        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),

@@ -17,8 +17,12 @@ impl BaseUrl {
         Self(format!("http://{address}"))
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// A link with a domain takes only the scheme.
-    pub(crate) fn short_url(&self, key: &Key) -> String {
+    pub fn short_url(&self, key: &Key) -> String {
         let path = key.code.to_url_path();
         match (&key.host, self.0.split_once("://")) {
             (Some(host), Some((scheme, _))) => format!("{scheme}://{}{path}", host.as_str()),

@@ -1,6 +1,7 @@
 //! The payload of a log record: a version byte, then changes, each a tag and a length-prefixed body.
 
 use crate::domains::Domain;
+use crate::limits::NOTE_KEY_BYTES;
 use crate::record::Record;
 use crate::wire::{Cursor, Malformed, put_field};
 
@@ -8,6 +9,7 @@ pub(crate) const VERSION: u8 = 1;
 pub(crate) const PUT: u8 = 1;
 pub(crate) const DOMAIN: u8 = 2;
 pub(crate) const RESERVE: u8 = 3;
+pub(crate) const NOTE: u8 = 4;
 
 pub(crate) enum Change<'a> {
     /// The body that [`Put::parse`] reads, and what it read.
@@ -15,6 +17,8 @@ pub(crate) enum Change<'a> {
     Domain(Domain),
     /// Counter values below this may have been minted.
     Reserve(u64),
+    /// A key and a value for the writer's ordered store. An empty value removes the key.
+    Note,
 }
 
 /// The whole new state of one key.
@@ -49,6 +53,18 @@ pub(crate) fn encode_put(out: &mut Vec<u8>, replaces_link: bool, body: &[u8], de
     out.extend_from_slice(details);
 }
 
+fn note(body: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut cursor = Cursor(body);
+    Some((cursor.field().filter(|key| (1..=NOTE_KEY_BYTES).contains(&key.len()))?, cursor.0))
+}
+
+/// The notes of a log record that has been applied. The table itself keeps none.
+pub fn notes(payload: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut cursor = Cursor(payload.get(1..).unwrap_or_default());
+    let changes = std::iter::from_fn(move || Some((cursor.byte()?, cursor.field()?)));
+    changes.filter(|&(tag, _)| tag == NOTE).filter_map(|(_, body)| note(body))
+}
+
 pub(crate) fn for_each<'a>(
     payload: &'a [u8],
     mut apply: impl FnMut(Change<'a>) -> Result<(), Malformed>,
@@ -62,6 +78,7 @@ pub(crate) fn for_each<'a>(
             PUT => Put::parse(body).map(|put| Change::Put(body, put)),
             DOMAIN => postcard::from_bytes(body).ok().map(Change::Domain),
             RESERVE => Cursor(body).varint().map(Change::Reserve),
+            NOTE => note(body).map(|_| Change::Note),
             _ => None,
         });
         apply(change.ok_or(Malformed("change"))?)?;

@@ -83,6 +83,30 @@ impl<'a> Draft<'a> {
         Ok(twins)
     }
 
+    /// Whether `host` has a record, in any state, that a visit to `code` would meet by rules 1 to 3.
+    pub fn holds_any_spelling(&mut self, host: Option<&Host>, code: &Code) -> Result<bool, Damage> {
+        let Some(domain) = host.map_or(Some(DomainId::ANY), |host| self.domains.find(host.as_str().as_bytes())) else {
+            return Ok(false);
+        };
+        let path = code.as_str().as_bytes();
+        let hashes = Hashes::new(self.domains.seed(domain), path, &mut self.space);
+        if self.find(hashes, domain, path)?.is_some() {
+            return Ok(true);
+        }
+        let is_drafted = self.puts.iter_hash(hashes.home).any(|(held, _)| held.home == hashes.home);
+        if !is_drafted && !self.view.may_hold(hashes) && !self.view.may_hold_caseless(hashes.home) {
+            return Ok(false);
+        }
+        let stem = without_slash(path);
+        for spelling in [stem, &[stem, b"/"].concat()] {
+            let key = Key { host: host.cloned(), code: Code::from_stored(spelling) };
+            if self.get(&key)?.is_some() || !self.caseless_twins(&key)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The committed patterns that match the same paths as the pattern `key`, as they stand in this draft.
     pub fn patterns_like(&mut self, key: &Key) -> Result<Vec<Link>, Damage> {
         let Some((domain, _)) = locate(&self.domains, key, &mut self.space) else { return Ok(Vec::new()) };
@@ -171,6 +195,15 @@ impl<'a> Draft<'a> {
         self.space.clear();
         put_varint(&mut self.space, until);
         self.payload.push(change::RESERVE);
+        put_field(&mut self.payload, &self.space);
+    }
+
+    /// Logs a pair for the writer's ordered store. An empty value removes the key.
+    pub fn note(&mut self, key: &[u8], value: &[u8]) {
+        self.space.clear();
+        put_field(&mut self.space, key);
+        self.space.extend_from_slice(value);
+        self.payload.push(change::NOTE);
         put_field(&mut self.payload, &self.space);
     }
 

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::limits::{CODE_BYTES, HOST_BYTES};
 use crate::path::{self, Normaliser};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     /// `None` for a link that answers on every host.
     pub host: Option<Host>,
@@ -23,8 +23,8 @@ impl fmt::Display for Key {
     }
 }
 
-/// A path that a browser can request, in its canonical spelling.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// A path that a browser can request, in its canonical spelling. It is deserialised unchecked, from stored data only.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Code(String);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

@@ -27,6 +27,7 @@ mod table;
 mod view;
 mod wire;
 
+pub use change::notes;
 pub use cpu::all_bytes;
 pub use draft::Draft;
 pub use fold::{FoldLimits, SegmentSink};

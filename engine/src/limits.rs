@@ -19,5 +19,8 @@ pub const LOCATION_ROOM_BYTES: usize = LOCATION_BYTES + 3 * REQUEST_TARGET_BYTES
 /// Patterns live on the heap and are read whole at start-up.
 pub const PATTERNS: usize = 100_000;
 
+/// The key of a note.
+pub const NOTE_KEY_BYTES: usize = 1024;
+
 /// A host name, from RFC 1035.
 pub const HOST_BYTES: usize = 253;

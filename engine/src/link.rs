@@ -36,7 +36,7 @@ pub struct Rules {
     pub pattern_rank: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Active,
@@ -63,7 +63,7 @@ impl Rules {
     }
 
     /// The earlier of deletion and expiry.
-    pub(crate) fn ends_at(&self) -> Option<UnixSeconds> {
+    pub fn ends_at(&self) -> Option<UnixSeconds> {
         self.deleted_at.into_iter().chain(self.expires_at).min()
     }
 }

@@ -209,6 +209,7 @@ impl View {
                     entries.push(Entry { hashes: self.put(put, &mut space)?, bytes: payload.slice_ref(bytes) })
                 }
                 Change::Domain(domain) => _ = Arc::make_mut(&mut self.domains).set(domain),
+                Change::Note => {}
                 Change::Reserve(until) => self.counters.reserved = self.counters.reserved.max(until),
             }
             Ok(())

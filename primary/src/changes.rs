@@ -1,89 +1,112 @@
-//! The writes of one group commit. Each sees those before it.
+//! The writes of one group commit. Each sees those before it. What they can be is in the modules of their subjects.
 
-use shunt_engine::limits::PATTERNS;
-use shunt_engine::{Code, Draft, Host, Key, Link, Rules, UnixSeconds};
+use std::sync::Arc;
 
-use crate::create::NewLink;
+use hashbrown::HashMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use shunt_engine::{Draft, UnixSeconds};
+use shunt_snapshot::Notes;
+
 use crate::error::Error;
-use crate::mint::Minter;
+use crate::keyspace::{NoteKey, Space, decode, encode};
+use crate::links::Minter;
+use crate::policy::{Judge, Registry};
 
 pub struct Changes<'a> {
     pub(crate) draft: Draft<'a>,
     pub(crate) minter: &'a mut Minter,
+    pub(crate) judge: Judge,
     pub(crate) now: UnixSeconds,
+    /// The links that the current request has changed, for the audit log.
+    pub(crate) touched: Vec<String>,
+    notes: &'a Notes,
+    /// An empty value removes its key.
+    pending: HashMap<NoteKey, Vec<u8>>,
+    pending_bytes: usize,
+    /// A read that failed may have left a change half made, so it fails the whole group.
+    fault: Option<Error>,
 }
 
-impl Changes<'_> {
-    pub fn create(&mut self, new: NewLink) -> Result<Link, Error> {
-        let NewLink { host, alias, is_pattern, target, rules, details } = new;
-        let key = match alias {
-            Some(code) => self.claim(Key { host, code }, rules.ignore_case, is_pattern)?,
-            None => self.mint(host)?,
+impl<'a> Changes<'a> {
+    pub(crate) fn new(
+        draft: Draft<'a>,
+        notes: &'a Notes,
+        minter: &'a mut Minter,
+        judge: Judge,
+        now: UnixSeconds,
+    ) -> Self {
+        let (touched, pending) = Default::default();
+        Self { draft, minter, judge, now, touched, notes, pending, pending_bytes: 0, fault: None }
+    }
+
+    pub fn now(&self) -> UnixSeconds {
+        self.now
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.draft.payload_bytes() + self.pending_bytes
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&mut self, key: &NoteKey) -> Result<Option<T>, Error> {
+        let read = match self.pending.get(key) {
+            Some(value) => (!value.is_empty()).then(|| decode(value)).transpose(),
+            None => {
+                self.notes.get(&key.0).map_err(Error::from).and_then(|held| held.map(|held| decode(&held)).transpose())
+            }
         };
-        let pattern_rank = is_pattern.then(|| self.rank_new_pattern().map_err(|full| Error::invalid("alias", full)));
-        let rules = Rules { pattern_rank: pattern_rank.transpose()?, ..rules };
-        let link = Link { key, target, rules, serial: self.draft.next_serial(), details: details.encode() };
-        self.draft.put(&link)?;
-        Ok(link)
+        read.inspect_err(|error| self.fault = Some(error.clone()))
     }
 
-    /// The record stays, to answer 410 and to keep its code from being minted again.
-    pub fn delete(&mut self, key: &Key) -> Result<(), Error> {
-        let mut link = self.draft.get(key)?.ok_or(Error::NotFound)?;
-        if link.rules.deleted_at.is_none() {
-            link.rules.deleted_at = Some(self.now);
-            self.draft.put(&link)?;
-        }
-        Ok(())
+    pub(crate) fn set(&mut self, key: NoteKey, value: &impl Serialize) {
+        let value = encode(value);
+        self.pending_bytes += key.0.len() + value.len();
+        self.pending.insert(key, value);
     }
 
-    fn claim(&mut self, key: Key, ignore_case: bool, is_pattern: bool) -> Result<Key, Error> {
-        let mut twins = if ignore_case { self.draft.caseless_twins(&key)? } else { Vec::new() };
-        if is_pattern {
-            twins.extend(self.pattern_like(&key)?);
-        }
-        let holder = self.draft.get(&key)?.into_iter().chain(twins).find(|link| !is_freed(&link.rules, self.now));
-        holder.map_or(Ok(key), |link| Err(Error::Taken(link.key)))
+    pub(crate) fn remove(&mut self, key: NoteKey) {
+        self.pending_bytes += key.0.len();
+        self.pending.insert(key, Vec::new());
     }
 
-    /// A pattern that has not ended, and differs from `key` only in the names of its placeholders.
-    pub(crate) fn pattern_like(&mut self, key: &Key) -> Result<Option<Link>, Error> {
-        Ok(self.draft.patterns_like(key)?.into_iter().find(|link| !is_freed(&link.rules, self.now)))
+    /// Changes a value's bytes in place. They are empty if the key is absent.
+    pub(crate) fn update(
+        &mut self,
+        key: NoteKey,
+        change: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let changed = match self.pending.get_mut(&key) {
+            Some(value) => change(value),
+            None => self.notes.get(&key.0).map_err(Error::from).and_then(|held| {
+                self.pending_bytes += key.0.len() + held.as_ref().map_or(0, |held| held.len());
+                change(self.pending.entry(key).or_insert(held.map_or_else(Vec::new, |held| held.to_vec())))
+            }),
+        };
+        changed.inspect_err(|error| self.fault = Some(error.clone()))
     }
 
-    fn mint(&mut self, host: Option<Host>) -> Result<Key, Error> {
-        loop {
-            let key = Key { host: host.clone(), code: self.minter.next(&mut self.draft) };
-            if self.is_unused(&key)? {
-                return Ok(key);
-            }
-        }
+    /// Committed notes alone, for the rare write that must see a whole range.
+    pub(crate) fn committed(&self) -> &'a Notes {
+        self.notes
     }
 
-    /// Whether no link, in any state, has or would answer for a code that shunt picked.
-    pub(crate) fn is_unused(&mut self, key: &Key) -> Result<bool, Error> {
-        let slashed = Code::from_path(&format!("{}/", key.code.as_str())).expect("a slash may follow a minted code");
-        for host in key.host.clone().map(Some).into_iter().chain([None]) {
-            for code in [&key.code, &slashed] {
-                let spelling = Key { host: host.clone(), code: code.clone() };
-                if self.draft.get(&spelling)?.is_some() || !self.draft.caseless_twins(&spelling)?.is_empty() {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
+    /// Counts from 1.
+    pub(crate) fn count(&mut self, name: &str) -> Result<u64, Error> {
+        let key = Space::Counter.key().bytes(name);
+        let next = self.get::<u64>(&key)?.unwrap_or(0) + 1;
+        self.set(key, &next);
+        Ok(next)
     }
 
-    /// A rank after every other pattern's.
-    pub(crate) fn rank_new_pattern(&mut self) -> Result<u64, String> {
-        if self.draft.patterns() >= PATTERNS {
-            return Err(format!("is a pattern, and the table holds the most that it can, {PATTERNS}"));
-        }
-        Ok(self.draft.next_serial())
+    pub(crate) fn change_registry(&mut self, change: impl FnOnce(&mut Registry)) {
+        change(Arc::make_mut(&mut self.judge.registry));
+        let registry = Arc::clone(&self.judge.registry);
+        self.set(Space::Registry.key(), &*registry);
     }
-}
 
-/// Whether a link's code can be chosen again.
-pub(crate) fn is_freed(rules: &Rules, now: UnixSeconds) -> bool {
-    matches!(rules.state(now), shunt_engine::State::Deleted | shunt_engine::State::Expired)
+    /// The draft with all notes in it, and the registry that holds once it is committed.
+    pub(crate) fn finish(mut self) -> Result<(Draft<'a>, Arc<Registry>), Error> {
+        self.pending.iter().for_each(|(key, value)| self.draft.note(&key.0, value));
+        self.fault.map_or(Ok((self.draft, self.judge.registry)), Err)
+    }
 }

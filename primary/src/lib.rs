@@ -1,25 +1,44 @@
-//! The single writer. It decides everything that a log record must not leave open: validity, codes and the time.
+//! The single writer. It decides everything that a log record must not leave open: validity, codes, verdicts and the
+//! time.
 //!
 //! A [`Writer`] commits one group of [`Changes`] at a time and keeps the log short. A [`Primary`] runs one on its own
-//! thread, and commits together all the requests that arrived during the last sync.
+//! thread, commits together all the requests that arrived during the last sync, and runs the [`Chores`]. [`Reads`]
+//! answers from what is durable, on any thread.
 
-mod address;
+mod accounts;
+mod audit;
 mod background;
+mod caller;
 mod changes;
-mod create;
-mod details;
+mod chores;
 mod error;
-mod fields;
-mod import;
-mod mint;
+mod json;
+mod keyspace;
+mod links;
+mod once;
+mod outbound;
+mod policy;
 mod primary;
+mod reads;
+mod reputation;
+mod webhooks;
 mod writer;
 
-pub use address::{parse_host, parse_target};
+pub use accounts::{Account, AccountEdit, ApiKey, Plan, Rate, Session};
+pub use audit::AuditEntry;
+pub use caller::{Caller, Id, Scope};
 pub use changes::Changes;
-pub use create::NewLink;
-pub use details::Details;
+pub use chores::{Chores, Running};
 pub use error::Error;
-pub use import::{ImportBatch, ImportRow, ImportRules, Imported, Verdict};
+pub use json::{present, read_object, rfc_3339};
+pub use links::{
+    Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportRow, ImportRules, Imported, Kept, LinkRequest,
+    NewLink, Page, Verdict, parse_host, parse_target,
+};
+pub use once::Attempt;
+pub use policy::{Action, Domain, Policy, Rule};
 pub use primary::{Primary, WriterThread};
+pub use reads::Reads;
+pub use reputation::{Hook, Reputation, SafeBrowsing, Screen};
+pub use webhooks::{EventKind, Webhook};
 pub use writer::{Writer, unix_now};

@@ -7,11 +7,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use shunt_engine::Reader;
 use tokio::sync::oneshot;
 
 use crate::changes::Changes;
 use crate::error::Error;
+use crate::policy::Policy;
+use crate::reads::Reads;
 use crate::writer::Writer;
 
 /// Requests that may wait for the writer. Past it: [`Error::Busy`].
@@ -31,7 +32,7 @@ enum Message {
 #[derive(Clone)]
 pub struct Primary {
     queue: SyncSender<Message>,
-    reader: Reader,
+    reads: Reads,
     stopped: Arc<AtomicBool>,
 }
 
@@ -44,15 +45,24 @@ pub struct WriterThread {
 impl Primary {
     pub fn start(mut writer: Writer) -> io::Result<(Self, WriterThread)> {
         let (queue, messages) = mpsc::sync_channel(QUEUE);
-        let primary = Self { queue: queue.clone(), reader: writer.start_serving(), stopped: Arc::default() };
+        let primary = Self { queue: queue.clone(), reads: writer.start_serving(), stopped: Arc::default() };
         let stopped = Arc::clone(&primary.stopped);
         let thread = thread::Builder::new().name("writer".into()).spawn(move || run(writer, &messages, &stopped))?;
         Ok((primary, WriterThread { queue, thread: Some(thread) }))
     }
 
     /// Shows only what is durable.
-    pub fn reader(&self) -> &Reader {
-        &self.reader
+    pub fn reads(&self) -> &Reads {
+        &self.reads
+    }
+
+    /// Comes after the start, since the policy names the ports that were bound.
+    pub fn set_policy(&self, policy: &Policy) {
+        self.reads.judge.rcu(|judge| judge.with_policy(policy.clone()));
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.reads.judge.load().policy)
     }
 
     /// Whether a failed sync has ended writing until a restart.
@@ -65,14 +75,34 @@ impl Primary {
         &self,
         work: W,
     ) -> impl Future<Output = Result<T, Error>> + use<T, W> {
+        let queued = self.enqueue(work);
+        async move { queued?.await.unwrap_or(Err(Error::Closing)) }
+    }
+
+    /// For a thread that may block.
+    pub(crate) fn write_and_wait<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Changes<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.enqueue(work)?.blocking_recv().unwrap_or(Err(Error::Closing))
+    }
+
+    fn enqueue<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Changes<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<oneshot::Receiver<Result<T, Error>>, Error> {
         let (reply, answer) = oneshot::channel();
         let queued = self.queue.try_send(Message::Write(Box::new(|changes| {
+            changes.touched.clear();
             let outcome = work(changes);
             // A refusal waits for the commit too: the link that it ran into may be one of this group.
             Box::new(|committed| _ = reply.send(committed.and(outcome)))
         })));
-        let is_full = matches!(queued, Err(TrySendError::Full(_)));
-        async move { answer.await.unwrap_or(Err(if is_full { Error::Busy } else { Error::Closing })) }
+        match queued {
+            Ok(()) => Ok(answer),
+            Err(TrySendError::Full(_)) => Err(Error::Busy),
+            Err(TrySendError::Disconnected(_)) => Err(Error::Closing),
+        }
     }
 }
 
@@ -95,10 +125,11 @@ fn run(mut writer: Writer, messages: &Receiver<Message>, stopped: &AtomicBool) {
                         Message::Write(work) => replies.push(work(changes)),
                         Message::Stop => stopping = true,
                     }
-                    if changes.draft.payload_bytes() >= GROUP_BYTES {
+                    if changes.bytes() >= GROUP_BYTES {
                         break;
                     }
                 }
+                Ok(())
             }),
             Err(RecvTimeoutError::Timeout) => {
                 writer.maintain();

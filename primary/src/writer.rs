@@ -1,16 +1,24 @@
 //! Commits groups of changes, and decides when to checkpoint.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use shunt_engine::{Draft, FoldLimits, Reader, UnixSeconds};
-use shunt_snapshot::{Checkpointed, Disk, Store};
+use aes::cipher::KeyInit;
+use arc_swap::ArcSwap;
+use sha2::{Digest, Sha256};
+use shunt_engine::{Draft, FoldLimits, UnixSeconds};
+use shunt_snapshot::{Checkpointed, Directory, Disk, Notes, Store};
 
 use crate::background;
+use crate::caller::Caller;
 use crate::changes::Changes;
 use crate::error::Error;
-use crate::mint::Minter;
+use crate::keyspace::Space;
+use crate::links::{ImportBatch, Imported, Minter};
+use crate::policy::Judge;
+use crate::reads::{Reads, read};
 
 /// The log that a restart may have to replay. It also bounds the delta's memory.
 const LOG_BYTES: usize = 8 << 20;
@@ -32,7 +40,9 @@ pub fn unix_now() -> UnixSeconds {
 
 pub struct Writer {
     store: Store,
+    notes: Notes,
     minter: Minter,
+    judge: Arc<ArcSwap<Judge>>,
     links_at_start: u64,
     serving: bool,
     checkpoint: Option<JoinHandle<Checkpointed>>,
@@ -42,9 +52,18 @@ pub struct Writer {
 
 impl Writer {
     /// The caller holds the directory's lock.
-    pub fn open(disk: Arc<dyn Disk>) -> Result<Self, Error> {
-        let store = Store::open(disk)?;
+    pub fn open(directory: &Path) -> Result<Self, Error> {
+        Self::open_on(Arc::new(Directory::new(directory)?), directory)
+    }
+
+    /// With the table and the log on any disk. The notes need a real directory.
+    pub fn open_on(disk: Arc<dyn Disk>, directory: &Path) -> Result<Self, Error> {
+        let store = Store::open(disk, Some(directory))?;
+        let notes = store.notes().expect("given a directory").clone();
+        let registry = read(&notes, &Space::Registry.key())?.unwrap_or_default();
         Ok(Self {
+            notes,
+            judge: Arc::new(ArcSwap::from_pointee(Judge::default().with_registry(Arc::new(registry)))),
             minter: Minter::new(store.identity().mint_key, store.view().reserved()),
             links_at_start: store.view().links(),
             store,
@@ -56,15 +75,32 @@ impl Writer {
     }
 
     /// Returns once all that `work` did is durable and served. After an error, none of it is served.
-    pub fn write<T>(&mut self, work: impl FnOnce(&mut Changes<'_>) -> T) -> Result<T, Error> {
+    pub fn write<T>(&mut self, work: impl FnOnce(&mut Changes<'_>) -> Result<T, Error>) -> Result<T, Error> {
         self.maintain();
-        let mut changes = Changes { draft: Draft::new(self.store.view()), minter: &mut self.minter, now: unix_now() };
-        let outcome = work(&mut changes);
-        if let Some(payload) = changes.draft.finish() {
+        let judge = Judge::clone(&self.judge.load());
+        let mut changes = Changes::new(Draft::new(self.store.view()), &self.notes, &mut self.minter, judge, unix_now());
+        let outcome = work(&mut changes)?;
+        let (draft, registry) = changes.finish()?;
+        if let Some(payload) = draft.finish() {
             self.store.commit(&payload)?;
             self.last_write = Instant::now();
         }
+        if !Arc::ptr_eq(&registry, &self.judge.load().registry) {
+            self.judge.rcu(|judge| judge.with_registry(Arc::clone(&registry)));
+        }
         Ok(outcome)
+    }
+
+    /// The block lists are not loaded here, so the next server judges all links again.
+    pub fn import(&mut self, batch: ImportBatch) -> Result<Imported, Error> {
+        self.write(|changes| {
+            let before = changes.bytes();
+            let imported = changes.import(&Caller::LOCAL, batch)?;
+            if changes.bytes() > before {
+                changes.judge_all_again();
+            }
+            Ok(imported)
+        })
     }
 
     /// Folds a log that is worth it into segments now, so that the next start is quick. A failure loses nothing.
@@ -80,7 +116,7 @@ impl Writer {
     }
 
     /// From here on, each commit is published. The segments are verified in the background.
-    pub(crate) fn start_serving(&mut self) -> Reader {
+    pub(crate) fn start_serving(&mut self) -> Reads {
         self.serving = true;
         let reader = self.store.reader();
         let (disk, scrubbed) = (Arc::clone(self.store.disk()), reader.clone());
@@ -89,7 +125,9 @@ impl Writer {
         if let Err(error) = background::spawn("scrub", scrub) {
             tracing::warn!("cannot start to verify the segments: {error}");
         }
-        reader
+        let key = Sha256::new_with_prefix("cursors").chain_update(self.store.identity().mint_key).finalize();
+        let cursors = Arc::new(aes::Aes256::new(&<[u8; 32]>::from(key).into()));
+        Reads { table: reader, notes: self.notes.clone(), cursors, judge: Arc::clone(&self.judge) }
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

@@ -4,18 +4,22 @@ use std::collections::HashSet;
 use std::sync::mpsc;
 
 use serde_json::{Value, json};
-use shunt_engine::Link;
-use shunt_primary::{Error, NewLink, Primary, Writer, WriterThread, unix_now};
+use shunt_primary::{Caller, Error, Kept, LinkRequest, Primary, Writer, WriterThread, unix_now};
 use shunt_snapshot::test_disk::TestDisk;
+use tempfile::TempDir;
 
-fn start(disk: &TestDisk) -> (Primary, WriterThread) {
-    Primary::start(Writer::open(disk.shared()).unwrap()).unwrap()
+/// No test here writes enough for a checkpoint, so the log brings all notes back into a new directory.
+fn start(disk: &TestDisk) -> (Primary, (WriterThread, TempDir)) {
+    let notes = TempDir::new().unwrap();
+    let (primary, thread) = Primary::start(Writer::open_on(disk.shared(), notes.path()).unwrap()).unwrap();
+    (primary, (thread, notes))
 }
 
-fn create(primary: &Primary, mut fields: Value) -> impl Future<Output = Result<Link, Error>> + use<> {
+fn create(primary: &Primary, mut fields: Value) -> impl Future<Output = Result<Kept, Error>> + use<> {
     fields["long_url"] = "https://t.example/".into();
-    let new = NewLink::from_json(serde_json::from_value(fields).unwrap(), unix_now()).unwrap();
-    primary.write(|changes| changes.create(new))
+    let new =
+        serde_json::from_value::<LinkRequest>(fields).unwrap().check(&Caller::LOCAL, &primary.policy(), unix_now());
+    primary.write(|changes| Ok(changes.create(&Caller::LOCAL, vec![new])?.remove(0)?.link))
 }
 
 /// Keeps the writer inside a group until the sender is dropped.
@@ -26,7 +30,7 @@ fn hold(primary: &Primary) -> mpsc::Sender<()> {
     release
 }
 
-fn storage(outcome: Result<Link, Error>) -> String {
+fn storage(outcome: Result<Kept, Error>) -> String {
     let Err(Error::Storage(error)) = outcome else { panic!("{outcome:?}") };
     error.to_string()
 }
@@ -40,7 +44,7 @@ async fn requests_that_wait_together_share_one_record() {
     drop(gate);
     for request in requests {
         let link = request.await.unwrap();
-        assert_eq!(primary.reader().load().get(&link.key).unwrap(), Some(link));
+        assert_eq!(primary.reads().link(&Caller::LOCAL, &link.key).unwrap(), Some(link));
     }
     let report = shunt_snapshot::check(&disk).unwrap();
     assert_eq!((report.links, report.log_records), (100, 1));
@@ -78,7 +82,7 @@ async fn after_a_failed_sync_nothing_is_acknowledged_and_reads_go_on() {
     for _ in 0..2 {
         assert!(storage(create(&primary, json!({})).await).contains("writes have stopped"));
     }
-    let view = primary.reader().load();
+    let view = primary.reads().table.load();
     assert!(primary.is_stopped() && view.links() == 1 && view.get(&kept.key).unwrap().is_some());
 }
 
@@ -102,10 +106,10 @@ async fn no_power_cut_or_full_disk_makes_a_code_come_again() {
 
 #[tokio::test]
 async fn minting_skips_a_code_that_any_spelling_of_an_alias_answers_for() {
-    let code = |link: Link| link.key.code.to_text();
+    let code = |link: Kept| link.key.code.to_text();
     // Disks with one manifest mint one sequence.
     let (first, second) = (TestDisk::new(1), TestDisk::new(2));
-    let ((ahead, _thread), _) = (start(&first), Writer::open(second.shared()).unwrap());
+    let ((ahead, _thread), _) = (start(&first), drop(start(&second)));
     second.tamper("manifest", |bytes| *bytes = first.shared().read("manifest").unwrap().to_vec());
     let mut sequence = Vec::new();
     for _ in 0..4 {

@@ -14,6 +14,8 @@ const ATTEMPTS: usize = 5;
 #[derive(Debug, Default)]
 pub struct Report {
     pub links: u64,
+    /// The last log record that the checkpoint holds.
+    pub applied: u64,
     pub segments: usize,
     pub log_records: usize,
     /// Bytes of an unacknowledged write, which the next start cuts. Not a fault.
@@ -28,7 +30,7 @@ pub fn check(disk: &dyn Disk) -> Result<Report, Error> {
     let mut manifest = Manifest::read(disk)?;
     let mut attempts = 1;
     loop {
-        let mut report = Report::default();
+        let mut report = Report { applied: manifest.applied.index, ..Report::default() };
         for id in manifest.segment_ids() {
             report.segments += 1;
             if !sound.contains(&id) {

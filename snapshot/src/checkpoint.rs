@@ -9,12 +9,14 @@ use crate::error::Error;
 use crate::frame::LogId;
 use crate::manifest::{Identity, Manifest, open_segment};
 use crate::names;
+use crate::notes::Notes;
 
 /// The slow part of a checkpoint. It may run on any thread, while the store goes on committing.
 pub struct Checkpoint {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) identity: Identity,
     pub(crate) view: View,
+    pub(crate) notes: Option<Notes>,
     pub(crate) applied: LogId,
     pub(crate) last_segment_id: u64,
     pub(crate) log_bytes: usize,
@@ -46,6 +48,7 @@ impl Checkpoint {
 
     fn write(&self, limits: FoldLimits, files: &mut SegmentFiles<'_>) -> Result<Shards, Error> {
         let shards = self.view.fold(limits, files)?;
+        self.notes.as_ref().map_or(Ok(()), Notes::flush)?;
         self.disk.sync_names()?;
         let manifest = Manifest {
             identity: self.identity,
@@ -56,6 +59,9 @@ impl Checkpoint {
         };
         manifest.write(&*self.disk)?;
         manifest.sweep(&*self.disk);
+        if let Some(Err(error)) = self.notes.as_ref().map(Notes::compact) {
+            tracing::warn!("cannot compact: {error}");
+        }
         Ok(shards)
     }
 }

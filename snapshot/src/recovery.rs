@@ -55,8 +55,12 @@ impl Log {
         self.records.len()
     }
 
+    pub fn payloads(&self) -> impl Iterator<Item = &Bytes> {
+        self.records.iter().map(|(_, _, payload)| payload)
+    }
+
     pub fn payload_bytes(&self) -> usize {
-        self.records.iter().map(|(_, _, payload)| payload.len()).sum()
+        self.payloads().map(Bytes::len).sum()
     }
 
     pub fn replay(&self, disk: &dyn Disk, table: &mut Table) -> Result<(), Error> {

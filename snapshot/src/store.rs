@@ -1,5 +1,6 @@
 //! The table, kept durable.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use crate::error::Error;
 use crate::frame::{FILE_HEADER_BYTES, LogId};
 use crate::manifest::{Identity, Manifest};
 use crate::names::{self, MANIFEST};
+use crate::notes::Notes;
 use crate::recovery::Log;
 use crate::wal::Wal;
 
@@ -18,6 +20,7 @@ pub struct Store {
     disk: Arc<dyn Disk>,
     identity: Identity,
     table: Table,
+    notes: Option<Notes>,
     wal: Wal,
     last_segment_id: u64,
     log_bytes: usize,
@@ -27,7 +30,8 @@ pub struct Store {
 
 impl Store {
     /// Recovers the data on `disk`, or starts new data there. The caller holds its [`crate::Lock`].
-    pub fn open(disk: Arc<dyn Disk>) -> Result<Self, Error> {
+    /// With no real directory for `notes`, they are not kept.
+    pub fn open(disk: Arc<dyn Disk>, notes: Option<&Path>) -> Result<Self, Error> {
         let manifest = match Manifest::read(&*disk) {
             Err(Error::Missing { .. }) if holds_no_data(&*disk)? => start(&*disk)?,
             read => read?,
@@ -38,9 +42,11 @@ impl Store {
         let log = Log::read(&*disk, manifest.applied)?;
         let wal = Wal::resume(&*disk, &log.tail)?;
         log.replay(&*disk, &mut table)?;
+        let notes = notes.map(|directory| Notes::open(directory, manifest.applied.index)).transpose()?;
+        notes.iter().for_each(|notes| log.payloads().for_each(|payload| notes.apply(payload)));
         manifest.sweep(&*disk);
         let Manifest { identity, last_segment_id, .. } = manifest;
-        Ok(Self { disk, identity, table, wal, last_segment_id, log_bytes: log.payload_bytes(), stopped: None })
+        Ok(Self { disk, identity, table, notes, wal, last_segment_id, log_bytes: log.payload_bytes(), stopped: None })
     }
 
     pub fn disk(&self) -> &Arc<dyn Disk> {
@@ -53,6 +59,10 @@ impl Store {
 
     pub fn view(&self) -> &View {
         self.table.view()
+    }
+
+    pub fn notes(&self) -> Option<&Notes> {
+        self.notes.as_ref()
     }
 
     pub fn reader(&mut self) -> Reader {
@@ -77,6 +87,7 @@ impl Store {
     pub fn commit(&mut self, payload: &Bytes) -> Result<(), Error> {
         self.writing(|store| store.wal.append(payload))?;
         self.table.apply(payload).expect("a draft's payload is well formed");
+        self.notes.iter().for_each(|notes| notes.apply(payload));
         self.log_bytes += payload.len();
         Ok(())
     }
@@ -90,7 +101,9 @@ impl Store {
             }
             Ok(())
         })?;
+        self.notes.iter().for_each(|notes| notes.seal(self.wal.last().index));
         Ok(Checkpoint {
+            notes: self.notes.clone(),
             disk: Arc::clone(&self.disk),
             identity: self.identity,
             view: self.table.begin_fold(),

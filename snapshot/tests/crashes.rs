@@ -31,7 +31,7 @@ impl History {
 
     /// Goes on through errors, as a server would.
     fn work(&mut self, disk: &TestDisk) {
-        let Ok(mut store) = Store::open(disk.shared()) else { return };
+        let Ok(mut store) = Store::open(disk.shared(), None) else { return };
         for size in [30, 2, 1] {
             self.commit(&mut store, size);
             if let Ok(begun) = store.begin_checkpoint() {
@@ -74,7 +74,7 @@ fn at_every_operation(fault: Fault, recover: impl Fn(&TestDisk, &mut History, &s
             history.work(&disk);
             recover(&disk, &mut history, &case);
 
-            let mut store = Store::open(disk.shared()).unwrap_or_else(|error| panic!("{case}: {error}"));
+            let mut store = Store::open(disk.shared(), None).unwrap_or_else(|error| panic!("{case}: {error}"));
             history.verify(&store, &case);
             history.commit(&mut store, 5);
             checkpoint(&mut store).unwrap();
@@ -112,7 +112,7 @@ fn a_second_power_cut_during_recovery_loses_nothing_acknowledged() {
     at_every_operation(Fault::Crash, |disk, _, _| {
         disk.cut_power();
         disk.fail_after(rng.borrow_mut().usize(..20), Fault::Crash);
-        _ = Store::open(disk.shared());
+        _ = Store::open(disk.shared(), None);
         disk.cut_power();
     });
 }

@@ -21,7 +21,7 @@ fn three_records() -> (TestDisk, String, [usize; 3]) {
 }
 
 fn refusal(disk: &TestDisk) -> Error {
-    Store::open(disk.shared()).err().expect("the store opened")
+    Store::open(disk.shared(), None).err().expect("the store opened")
 }
 
 #[test]

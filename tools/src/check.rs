@@ -9,8 +9,9 @@ use crate::settings::Place;
 
 pub fn run(place: &Place) -> Result<()> {
     let directory = place.directory()?;
-    let Report { links, segments, log_records, torn_bytes, faults } =
+    let Report { links, segments, log_records, torn_bytes, applied, mut faults } =
         shunt_snapshot::check(&Directory::new(&directory)?)?;
+    faults.extend(shunt_snapshot::check_notes(&directory, applied).err());
     for fault in &faults {
         writeln!(stderr(), "{fault}")?;
     }

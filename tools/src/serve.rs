@@ -1,25 +1,22 @@
 //! `shunt serve`: wires the writer and the two ports together, and drains them on a signal.
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use shunt_control::{AdminKeys, BaseUrl, Control};
+use shunt_control::AdminKeys;
 use shunt_primary::{Primary, Writer};
 use shunt_server::{Driver, Redirects, Server, Timeouts};
-use shunt_snapshot::{Directory, Lock};
+use shunt_snapshot::Lock;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::settings::{Address, Io, Settings};
+use crate::service::Service;
+use crate::settings::{Io, Settings};
 use crate::{import, keys};
-
-const REDIRECT_PORT: u16 = 8080;
-const CONTROL_PORT: u16 = 8081;
-const GONE_SECONDS: u64 = 7 * 86_400;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,11 +33,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let directory = settings.directory();
     let lock = Lock::acquire(directory)?;
     let admin_key = keys::admin_or_new(directory)?;
-    let control_address = address_or_port(settings.control, CONTROL_PORT);
+    let control_address = settings.control_address();
     let listener = TcpListener::bind(control_address).with_context(|| format!("cannot listen on {control_address}"))?;
     let control_address = listener.local_addr()?;
 
-    let mut writer = Writer::open(Arc::new(Directory::new(directory)?))?;
+    let mut writer = Writer::open(directory)?;
     if let Some(files) = &settings.import {
         files.iter().try_for_each(|file| import::before_serving(file, &mut writer))?;
         writer.settle();
@@ -48,19 +45,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let (primary, writer_thread) = Primary::start(writer)?;
-    let (config, reader) = (server_config(&settings), primary.reader().clone());
-    let gone_seconds = settings.gone_seconds.unwrap_or(GONE_SECONDS);
+    let (config, reader) = (server_config(&settings), primary.reads().table.clone());
+    let gone_seconds = settings.gone_seconds();
     let server = Server::start(config, move || Redirects::new(reader.clone(), gone_seconds))?;
 
     // Lets `--data` commands reach this process, however it was given its admin key.
     let local_key = keys::random()?;
-    let links = primary.reader().load().links();
-    let control_config = shunt_control::Config {
-        keys: AdminKeys::new([admin_key.as_str(), &local_key]),
-        base_url: settings.base_url.clone().unwrap_or_else(|| BaseUrl::of_listener(server.address())),
-        max_connections: server.spare_descriptors() / 2,
-    };
-    let control = Control::start(listener, control_config, primary)?;
+    let links = primary.reads().table.load().links();
+    let keys = AdminKeys::new([admin_key.as_str(), &local_key]);
+    let service = Service::start(&settings, primary, listener, server.address(), keys, server.spare_descriptors() / 2)?;
     lock.announce(control_address, &local_key);
     let (redirects, io, workers) = (server.address(), server.driver(), config.workers);
     _ = writeln!(
@@ -74,16 +67,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         signal_hook::flag::register_conditional_default(signal, Arc::new(true.into())).map(drop)
     })?;
     server.start_draining();
-    drop((control, server, writer_thread));
+    drop((service, server, writer_thread));
     Ok(())
 }
 
-fn address_or_port(address: Option<Address>, port: u16) -> SocketAddr {
-    address.map_or((Ipv4Addr::LOCALHOST, port).into(), |Address(address)| address)
-}
-
 fn server_config(settings: &Settings) -> shunt_server::Config {
-    let default = shunt_server::Config::new(address_or_port(settings.listen, REDIRECT_PORT));
+    let default = shunt_server::Config::new(settings.redirect_address());
     let seconds = |count: std::num::NonZero<u32>| Duration::from_secs(count.get().into());
     shunt_server::Config {
         workers: settings.workers.map_or(default.workers, |count| count.get().into()),

@@ -1,16 +1,20 @@
 //! Settings: flags override `SHUNT_*` variables, which override the TOML file.
 
 use std::fmt::{self, Display};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use clap::{Args, FromArgMatches};
+use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use shunt_control::BaseUrl;
 
 const DEFAULT_DATA: &str = "./shunt-data";
+const REDIRECT_PORT: u16 = 8080;
+const CONTROL_PORT: u16 = 8081;
 
 /// An error with exit status 2.
 #[derive(Debug)]
@@ -28,19 +32,26 @@ impl std::error::Error for WrongUsage {}
 #[derive(clap::Args)]
 pub struct Place {
     /// The data directory [default: SHUNT_DATA, the config's, or ./shunt-data]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR")]
     pub data: Option<PathBuf>,
 
-    /// The server's TOML file, for its data directory
-    #[arg(long, env = "SHUNT_CONFIG", value_name = "FILE")]
+    /// The server's TOML file, for its data directory and its policy
+    #[arg(long, global = true, env = "SHUNT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 impl Place {
+    /// Those of a server on this data, but for its flags.
+    pub fn settings(&self) -> Result<Settings> {
+        let variables = Settings::augment_args(clap::Command::new("shunt")).try_get_matches_from(["shunt"]);
+        let wrong =
+            |error: clap::Error| WrongUsage(format!("a SHUNT_ variable is wrong: {}", error.to_string().trim_end()));
+        let settings = variables.and_then(|found| Settings::from_arg_matches(&found)).map_err(wrong)?;
+        Settings { data: self.data.clone().or(settings.data), ..settings }.over_file(self.config.as_deref())
+    }
+
     pub fn directory(&self) -> Result<PathBuf> {
-        let data =
-            self.data.clone().or(std::env::var_os("SHUNT_DATA").filter(|path| !path.is_empty()).map(PathBuf::from));
-        Ok(Settings { data, ..Settings::default() }.over_file(self.config.as_deref())?.directory().to_owned())
+        Ok(self.settings()?.directory().to_owned())
     }
 }
 
@@ -55,12 +66,12 @@ pub struct Settings {
     /// The redirect port [default: 127.0.0.1:8080]
     #[arg(long, env = "SHUNT_LISTEN", value_name = "ADDR")]
     #[serde(deserialize_with = "parsed")]
-    pub listen: Option<Address>,
+    listen: Option<Address>,
 
     /// The control port [default: 127.0.0.1:8081]
     #[arg(long, env = "SHUNT_CONTROL", value_name = "ADDR")]
     #[serde(deserialize_with = "parsed")]
-    pub control: Option<Address>,
+    control: Option<Address>,
 
     /// Threads that serve redirects [default: one for each usable core]
     #[arg(long, env = "SHUNT_WORKERS", value_name = "N")]
@@ -81,7 +92,7 @@ pub struct Settings {
 
     /// How long an expired or deleted link answers 410 before 404 [default: 604800]
     #[arg(long, env = "SHUNT_GONE_SECONDS", value_name = "N")]
-    pub gone_seconds: Option<u64>,
+    gone_seconds: Option<u64>,
 
     /// The time to send a request's head [default: 10]
     #[arg(long, env = "SHUNT_HEAD_TIMEOUT_SECONDS", value_name = "N")]
@@ -102,6 +113,58 @@ pub struct Settings {
     /// Whether io_uring keeps sockets in its own table, on kernels where that is safe [default: true]
     #[arg(long, env = "SHUNT_DIRECT_DESCRIPTORS", value_name = "BOOL")]
     pub direct_descriptors: Option<bool>,
+
+    /// A proxy in front of the control port, whose X-Forwarded-For is believed; may be repeated
+    #[arg(long, env = "SHUNT_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
+    pub trusted_proxy: Option<Vec<Network>>,
+
+    /// Wrong keys from one address, after which they get 429 [default: 60]
+    #[arg(long, env = "SHUNT_FAILED_KEYS_PER_MINUTE", value_name = "N")]
+    pub failed_keys_per_minute: Option<NonZero<u32>>,
+
+    /// A file of hosts and addresses that no link may lead to, read again when it changes; may be repeated
+    #[arg(long, env = "SHUNT_BLOCK_LIST", value_name = "FILE", value_delimiter = ',')]
+    pub block_list: Option<Vec<PathBuf>>,
+
+    /// A scheme that targets may have besides http and https, such as mailto; may be repeated
+    #[arg(long, env = "SHUNT_ALLOW_SCHEME", value_name = "SCHEME", value_delimiter = ',')]
+    pub allow_scheme: Option<Vec<String>>,
+
+    /// Whether accounts may link to private addresses [default: false]
+    #[arg(long, env = "SHUNT_ALLOW_PRIVATE_TARGETS", value_name = "BOOL")]
+    pub allow_private_targets: Option<bool>,
+
+    /// Whether accounts may link to addresses with a user name or password [default: false]
+    #[arg(long, env = "SHUNT_ALLOW_CREDENTIALS", value_name = "BOOL")]
+    pub allow_credentials: Option<bool>,
+
+    /// A first segment that no account's alias may have; may be repeated
+    #[arg(long, env = "SHUNT_RESERVED_WORD", value_name = "WORD", value_delimiter = ',')]
+    pub reserved_word: Option<Vec<String>>,
+
+    /// A word that no minted code may hold; may be repeated
+    #[arg(long, env = "SHUNT_DENY_WORD", value_name = "WORD", value_delimiter = ',')]
+    pub deny_word: Option<Vec<String>>,
+
+    /// A service that judges targets
+    #[arg(long, env = "SHUNT_REPUTATION_URL", value_name = "URL")]
+    pub reputation_url: Option<String>,
+
+    /// Where Safe Browsing is, if SHUNT_SAFE_BROWSING_KEY is set [default: at Google]
+    #[arg(long, env = "SHUNT_SAFE_BROWSING_URL", value_name = "URL")]
+    pub safe_browsing_url: Option<String>,
+
+    /// How long a request waits for those two [default: 2000]
+    #[arg(long, env = "SHUNT_REPUTATION_TIMEOUT_MS", value_name = "N")]
+    pub reputation_timeout_ms: Option<NonZero<u32>>,
+
+    /// Whether a target that they could not judge is taken (open) or refused (closed) [default: open]
+    #[arg(long, env = "SHUNT_REPUTATION_FAIL", value_name = "HOW")]
+    pub reputation_fail: Option<WhenUnchecked>,
+
+    /// How often they judge all links again [default: 86400]
+    #[arg(long, env = "SHUNT_RECHECK_SECONDS", value_name = "N")]
+    pub recheck_seconds: Option<NonZero<u64>>,
 }
 
 impl Settings {
@@ -125,7 +188,32 @@ impl Settings {
             max_connections: self.max_connections.or(file.max_connections),
             batch_wait_us: self.batch_wait_us.or(file.batch_wait_us),
             direct_descriptors: self.direct_descriptors.or(file.direct_descriptors),
+            trusted_proxy: self.trusted_proxy.or(file.trusted_proxy),
+            failed_keys_per_minute: self.failed_keys_per_minute.or(file.failed_keys_per_minute),
+            block_list: self.block_list.or(file.block_list),
+            allow_scheme: self.allow_scheme.or(file.allow_scheme),
+            allow_private_targets: self.allow_private_targets.or(file.allow_private_targets),
+            allow_credentials: self.allow_credentials.or(file.allow_credentials),
+            reserved_word: self.reserved_word.or(file.reserved_word),
+            deny_word: self.deny_word.or(file.deny_word),
+            reputation_url: self.reputation_url.or(file.reputation_url),
+            safe_browsing_url: self.safe_browsing_url.or(file.safe_browsing_url),
+            reputation_timeout_ms: self.reputation_timeout_ms.or(file.reputation_timeout_ms),
+            reputation_fail: self.reputation_fail.or(file.reputation_fail),
+            recheck_seconds: self.recheck_seconds.or(file.recheck_seconds),
         })
+    }
+
+    pub fn redirect_address(&self) -> SocketAddr {
+        self.listen.map_or((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into(), |address| address.0)
+    }
+
+    pub fn control_address(&self) -> SocketAddr {
+        self.control.map_or((Ipv4Addr::LOCALHOST, CONTROL_PORT).into(), |address| address.0)
+    }
+
+    pub fn gone_seconds(&self) -> u64 {
+        self.gone_seconds.unwrap_or(shunt_primary::Policy::default().gone_seconds)
     }
 
     pub fn directory(&self) -> &Path {
@@ -141,8 +229,33 @@ pub enum Io {
     Epoll,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WhenUnchecked {
+    Open,
+    Closed,
+}
+
 #[derive(Clone, Copy)]
-pub struct Address(pub SocketAddr);
+pub struct Network(pub IpNet);
+
+impl FromStr for Network {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+        network.map(Self).ok_or("must be an address or a network, such as `10.0.0.0/8`")
+    }
+}
+
+impl<'de> Deserialize<'de> for Network {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Address(SocketAddr);
 
 impl FromStr for Address {
     type Err = String;

@@ -86,7 +86,10 @@ fn every_other_error_is_a_problem_document_too() {
     assert_eq!(node.api("PUT /v1/links/a").problem(), (405, "method_not_allowed", ""));
     assert_eq!(node.api("GET /v1/links/%FF").problem(), (404, "link_not_found", ""));
     let script = json!({"rows": [{"path": "/a", "long_url": "javascript:1"}]}).to_string();
-    assert_eq!(node.try_api(KEY, "POST /v1/import", script.as_bytes()).unwrap().problem(), (422, "invalid_body", ""));
+    assert_eq!(
+        node.try_api(KEY, "POST /v1/import", script.as_bytes()).unwrap().problem(),
+        (422, "invalid_field", "rows")
+    );
 }
 
 #[test]
@@ -146,7 +149,7 @@ fn a_deleted_link_hides_no_live_one_that_matches_in_the_same_way() {
         assert_eq!(node.visit(path), format!("302 {TARGET}"));
     }
     assert_eq!(node.visit("/other"), "410");
-    assert_eq!(node.api("DELETE /v1/links/wiki?domian=a.example").problem(), (422, "invalid_field", "domain"));
+    assert_eq!(node.api("DELETE /v1/links/wiki?domian=a.example").problem(), (422, "invalid_field", "domian"));
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub fn checkpoint(store: &mut Store) -> Result<(), Error> {
 }
 
 pub fn open(disk: &TestDisk) -> Store {
-    Store::open(disk.shared()).unwrap()
+    Store::open(disk.shared(), None).unwrap()
 }
 
 pub fn files(disk: &TestDisk, extension: &str) -> Vec<String> {

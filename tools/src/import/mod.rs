@@ -1,7 +1,7 @@
 //! `shunt import`, and the imports of `serve`.
 
-mod destination;
 mod pass;
+mod sink;
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -14,9 +14,9 @@ use shunt::lists::{Format, Hosts, Options};
 use shunt_engine::Host;
 use shunt_primary::{Writer, parse_host};
 
-use self::destination::Destination;
 use self::pass::Pass;
-use crate::settings::Place;
+use self::sink::Sink;
+use crate::client::Destination;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,11 +24,7 @@ pub struct Arguments {
     file: PathBuf,
 
     #[command(flatten)]
-    place: Place,
-
-    /// The control port of a running server [default: SHUNT_URL]
-    #[arg(long, conflicts_with = "data")]
-    url: Option<String>,
+    destination: Destination,
 
     /// The list's format [default: told from the content]
     #[arg(long, value_name = "F", ignore_case = true)]
@@ -81,19 +77,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ..options_for(&arguments.file)
     };
     let (name, mut file) = open(&arguments.file)?;
-    let url = arguments
-        .url
-        .or(std::env::var("SHUNT_URL").ok().filter(|url| !url.is_empty() && arguments.place.data.is_none()));
-    let directory = arguments.place.directory()?;
     let pass = |file: &File, dry_run, warn| {
-        let mut destination = match &url {
-            Some(url) => Destination::at_url(url, &directory)?,
-            None => Destination::in_directory(&directory, dry_run)?,
-        };
+        let mut sink = Sink::open(&arguments.destination, dry_run)?;
         let pass = Pass { name: &name, options: &options, replace, keep_ended: false, dry_run, warn };
-        let summary = pass.run(file, |batch| destination.import(batch), &mut io::stdout())?;
+        let summary = pass.run(file, |batch| sink.import(batch), &mut io::stdout())?;
         if !dry_run {
-            destination.settle();
+            sink.settle();
         }
         anyhow::Ok(summary)
     };
@@ -123,7 +112,7 @@ pub fn before_serving(path: &Path, writer: &mut Writer) -> Result<()> {
     let (name, file) = open(path)?;
     let pass =
         Pass { name: &name, options: &options_for(path), replace: false, keep_ended: true, dry_run: false, warn: true };
-    pass.run(&file, |batch| Ok(writer.write(|changes| changes.import(batch))?), &mut io::stderr())?.print(&name)
+    pass.run(&file, |batch| Ok(writer.import(batch)?), &mut io::stderr())?.print(&name)
 }
 
 fn options_for(path: &Path) -> Options {

@@ -1,6 +1,8 @@
 //! Starts the real binary, and talks to it over loopback.
 #![allow(dead_code)]
 
+pub mod stand_in;
+
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -145,12 +147,30 @@ impl Node {
         self.exchange("control", &format!("{route} HTTP/1.1\r\nHost: c\r\nAuthorization: Bearer {key}"), body)
     }
 
+    /// `header` is one further line, or empty.
+    pub fn call(&self, key: &str, route: &str, header: &str, body: Value) -> Answer {
+        let head = format!("{route} HTTP/1.1\r\nHost: c\r\nAuthorization: Bearer {key}\r\n{header}");
+        self.exchange("control", head.trim_end(), body.to_string().as_bytes()).unwrap()
+    }
+
+    pub fn send(&self, route: &str, body: Value) -> Answer {
+        self.call(KEY, route, "", body)
+    }
+
+    /// The id and the key of a new account.
+    pub fn account(&self, mut fields: Value) -> (String, String) {
+        fields["name"] = "Customer".into();
+        let made = self.send("POST /v1/accounts", fields);
+        assert_eq!(made.status, 201, "{made:?}");
+        (made.text("id").to_owned(), made.text("key").to_owned())
+    }
+
     pub fn api(&self, route: &str) -> Answer {
         self.try_api(KEY, route, b"").unwrap()
     }
 
     pub fn create(&self, link: Value) -> Answer {
-        self.try_api(KEY, "POST /v1/links", link.to_string().as_bytes()).unwrap()
+        self.send("POST /v1/links", link)
     }
 
     pub fn alias(&self, alias: &str, target: &str) -> u16 {

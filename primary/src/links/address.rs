@@ -13,7 +13,14 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 /// Reads an `http` or `https` address, or a path on the same host. What is already well formed stays byte for byte.
 /// An error continues a sentence about the address.
 pub fn parse_target(text: &str) -> Result<Target, String> {
+    parse_link_target(text, &[])
+}
+
+/// Like [`parse_target`], with further `schemes` allowed.
+pub(super) fn parse_link_target(text: &str, schemes: &[String]) -> Result<Target, String> {
     let text = text.trim_matches(' ');
+    let has_other_scheme =
+        |scheme: &String| text.split_once(':').is_some_and(|(own, _)| own.eq_ignore_ascii_case(scheme));
     if text.len() > TARGET_BYTES {
         return Err("is longer than 32 KiB".into());
     }
@@ -26,6 +33,10 @@ pub fn parse_target(text: &str) -> Result<Target, String> {
         [] => return Err("is empty".into()),
         [b'/', b'/' | b'\\', ..] => return Err("starts with `//`; put `https:` before it".into()),
         [b'/', ..] => Cow::Borrowed(text),
+        _ if schemes.iter().any(has_other_scheme) => {
+            Url::parse(text).map_err(|cause| format!("is not a valid address: {cause}"))?;
+            Cow::Borrowed(text)
+        }
         _ => with_ascii_host(text)?,
     };
     let escaped = if is_plain { text.into_owned() } else { utf8_percent_encode(&text, ESCAPED).to_string() };

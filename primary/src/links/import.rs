@@ -2,17 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::{Code, Host, Key, Link, Pattern, Rules, Status, Target};
+use utoipa::ToSchema;
 
-use crate::address::parse_target;
-use crate::changes::{Changes, is_freed};
-use crate::create::is_internal;
-use crate::details::Details;
+use super::address::parse_target;
+use super::kept::{Details, Kept};
+use super::listing::PlainEntries;
+use super::words::is_internal;
+use crate::caller::Caller;
+use crate::changes::Changes;
 use crate::error::Error;
+use crate::keyspace::encode;
 
 /// The rules that a list can set. The others stay as they are when a link is replaced.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ImportRules {
+    #[schema(value_type = u16, minimum = 301, maximum = 308)]
     pub redirect_status: Status,
     pub forward_query: bool,
     pub ignore_case: bool,
@@ -79,9 +84,11 @@ impl ImportRow {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = ImportRow)]
 struct WireRow {
+    #[schema(value_type = Option<String>)]
     domain: Option<Host>,
     path: Option<String>,
     long_url: String,
@@ -108,9 +115,10 @@ impl TryFrom<WireRow> for ImportRow {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ImportBatch {
+    #[schema(value_type = Vec<WireRow>)]
     pub rows: Vec<ImportRow>,
     pub replace: bool,
     /// Whether a deleted or expired link stays so.
@@ -124,7 +132,7 @@ impl ImportBatch {
     pub const MOST_ROWS: usize = 10_000;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Imported {
     /// One for each row, in order.
     pub results: Vec<Verdict>,
@@ -133,7 +141,7 @@ pub struct Imported {
     pub last_rank: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Created,
@@ -143,10 +151,11 @@ pub enum Verdict {
 }
 
 impl Changes<'_> {
-    pub fn import(&mut self, batch: ImportBatch) -> Imported {
+    pub fn import(&mut self, caller: &Caller, batch: ImportBatch) -> Result<Imported, Error> {
         let ImportBatch { rows, replace, keep_ended, dry_run, last_rank } = batch;
-        let details = Details { created_at: self.now, ..Details::default() }.encode();
-        let mut run = Run { changes: self, replace, keep_ended, dry_run, last_rank, details };
+        let details = encode(&Details { created_at: self.now, ..Details::default() });
+        let mut run =
+            Run { changes: self, replace, keep_ended, dry_run, last_rank, details, plain: PlainEntries::default() };
         let mut codes = Vec::new();
         let results = rows.into_iter().map(|ImportRow { source, target, rules }| {
             let key = match source {
@@ -160,7 +169,13 @@ impl Changes<'_> {
             run.apply(key, target, rules)
         });
         let results = results.map(|verdict| verdict.unwrap_or_else(|error| Verdict::Refused(error.to_string())));
-        Imported { results: results.collect(), codes, last_rank: run.last_rank }
+        let imported = Imported { results: results.collect(), codes, last_rank: run.last_rank };
+        run.plain.flush(run.changes)?;
+        let created = imported.results.iter().filter(|&verdict| *verdict == Verdict::Created).count();
+        // New links are only counted: naming each would double what an import writes.
+        self.touched.extend((created > 0 && !dry_run).then(|| format!("{created} new links")));
+        self.audit_touched(caller, "link.import", "")?;
+        Ok(imported)
     }
 }
 
@@ -170,7 +185,9 @@ struct Run<'a, 'b> {
     keep_ended: bool,
     dry_run: bool,
     last_rank: u64,
+    /// Those of every new link, encoded.
     details: Vec<u8>,
+    plain: PlainEntries,
 }
 
 impl Run<'_, '_> {
@@ -178,9 +195,10 @@ impl Run<'_, '_> {
         let mut attempt = 0;
         loop {
             let key = Key { host: host.clone(), code: self.changes.minter.derive(target, attempt) };
-            let fits = match self.changes.draft.get(&key)? {
-                Some(link) => link.target == *target && (self.keep_ended || !is_freed(&link.rules, self.changes.now)),
-                None => self.changes.is_unused(&key)?,
+            let fits = match self.changes.link(&key)? {
+                Some(link) if link.details.retired => self.keep_ended,
+                Some(link) => link.target == *target && (self.keep_ended || !link.has_ended(self.changes.now)),
+                None => self.changes.is_mintable(&key)?,
             };
             if fits {
                 return Ok(key);
@@ -190,66 +208,80 @@ impl Run<'_, '_> {
     }
 
     fn apply(&mut self, key: Key, target: Target, rules: ImportRules) -> Result<Verdict, Error> {
-        let mut old = self.changes.draft.get(&key)?;
-        if old.take_if(|old| is_freed(&old.rules, self.changes.now)).is_some() && self.keep_ended {
+        let old = self.changes.draft.get(&key)?;
+        let is_plain = key.host.is_none() && !rules.pattern && self.changes.judge.registry.webhooks.is_empty();
+        if old.is_none() && is_plain && !self.dry_run {
+            return self.write_plain(key, target, rules).map(|()| Verdict::Created);
+        }
+        let mut old = old.map(Kept::try_from).transpose()?;
+        let ended = old.take_if(|old| old.has_ended(self.changes.now));
+        if ended.is_some() && self.keep_ended {
             return Ok(Verdict::Refused(format!("{key} has ended, and stays so; `shunt import` makes it anew")));
         }
         if old.is_none() && rules.pattern {
             old = self.changes.pattern_like(&key)?;
         }
         match old {
-            None => self.write(None, key, target, rules).map(|refusal| refusal.unwrap_or(Verdict::Created)),
+            None => self.write(ended, key, target, rules).map(|()| Verdict::Created),
             Some(old) if old.key == key && old.target == target && ImportRules::of(&old.rules) == rules => {
-                self.keep(old).map(|()| Verdict::Unchanged)
+                self.keep(&old).map(|()| Verdict::Unchanged)
             }
-            Some(old) if self.replace => {
-                self.write(Some(old), key, target, rules).map(|refusal| refusal.unwrap_or(Verdict::Replaced))
+            Some(old) if self.replace && old.details.takedown.is_none() => {
+                self.write(Some(old), key, target, rules).map(|()| Verdict::Replaced)
             }
-            Some(old) => {
-                let verdict = Verdict::Refused(why_kept(&old, &target));
-                self.keep(old).map(|()| verdict)
-            }
+            Some(old) => self.keep(&old).map(|()| Verdict::Refused(why_kept(&old, &target))),
         }
     }
 
+    /// What [`Changes::save`] would do for a link that needs no more than its place in one list.
+    fn write_plain(&mut self, key: Key, target: Target, rules: ImportRules) -> Result<(), Error> {
+        self.changes.judge.check_lists(&target)?;
+        let (serial, details) = (self.changes.draft.next_serial(), std::mem::take(&mut self.details));
+        let link = Link { key, target, rules: rules.over(Rules::default(), None), serial, details };
+        let put = self.changes.draft.put(&link);
+        self.details = link.details;
+        put?;
+        self.plain.add(self.changes, serial, &link.key)
+    }
+
     /// A pattern that stays as it is still takes its line's place in the order.
-    fn keep(&mut self, mut link: Link) -> Result<(), Error> {
-        let old_rank = link.rules.pattern_rank;
-        link.rules.pattern_rank = old_rank.map(|rank| self.rank_after_last(rank));
-        if link.rules.pattern_rank != old_rank && !self.dry_run {
-            self.changes.draft.put(&link)?;
+    fn keep(&mut self, old: &Kept) -> Result<(), Error> {
+        let pattern_rank = old.rules.pattern_rank.map(|rank| self.rank_after_last(rank));
+        if pattern_rank != old.rules.pattern_rank && !self.dry_run {
+            self.changes.save(Some(old), Kept { rules: Rules { pattern_rank, ..old.rules }, ..old.clone() })?;
         }
         Ok(())
     }
 
-    /// Returns the refusal, if there is one.
-    fn write(
-        &mut self,
-        old: Option<Link>,
-        key: Key,
-        target: Target,
-        rules: ImportRules,
-    ) -> Result<Option<Verdict>, Error> {
-        let rank = match old.as_ref().and_then(|old| old.rules.pattern_rank) {
+    /// `old` is the link under `key`, or the pattern that this one replaces.
+    fn write(&mut self, mut old: Option<Kept>, key: Key, target: Target, rules: ImportRules) -> Result<(), Error> {
+        self.changes.judge.check_lists(&target)?;
+        let live = old.take_if(|old| !old.has_ended(self.changes.now));
+        let rank = match live.as_ref().and_then(|live| live.rules.pattern_rank) {
             _ if !rules.pattern => None,
-            Some(rank) => Some(self.rank_after_last(rank)),
-            None => match self.changes.rank_new_pattern() {
-                Ok(rank) => Some(self.rank_after_last(rank)),
-                Err(full) => return Ok(Some(Verdict::Refused(format!("the source {full}")))),
-            },
-        };
-        if self.dry_run {
-            return Ok(None);
-        }
-        let (old_rules, serial, details) = match old {
-            Some(old) if old.key == key => (old.rules, old.serial, old.details),
-            renamed => {
-                renamed.map_or(Ok(()), |old| self.changes.delete(&old.key))?;
-                (Rules::default(), self.changes.draft.next_serial(), self.details.clone())
+            Some(rank) => Some(rank),
+            None => {
+                Some(self.changes.rank_new_pattern().map_err(|full| Error::Conflict(format!("the source {full}")))?)
             }
         };
-        self.changes.draft.put(&Link { key, target, rules: rules.over(old_rules, rank), serial, details })?;
-        Ok(None)
+        let rank = rank.map(|rank| self.rank_after_last(rank));
+        if self.dry_run {
+            return Ok(());
+        }
+        if let Some(live) = live {
+            self.changes.touched.push(live.key.to_string());
+            if live.key == key {
+                let new = Kept { target, rules: rules.over(live.rules, rank), ..live.clone() };
+                return self.changes.save_edit(&live, new).map(drop);
+            }
+            self.changes.end(&live)?;
+            old = self.changes.link(&key)?;
+        }
+        let (serial, details) =
+            (self.changes.draft.next_serial(), Details { created_at: self.changes.now, ..Details::default() });
+        self.changes
+            .save(old.as_ref(), Kept { key, target, rules: rules.over(Rules::default(), rank), serial, details })
+            .map(drop)
     }
 
     fn rank_after_last(&mut self, rank: u64) -> u64 {
@@ -258,7 +290,10 @@ impl Run<'_, '_> {
     }
 }
 
-fn why_kept(old: &Link, target: &Target) -> String {
+fn why_kept(old: &Kept, target: &Target) -> String {
+    if let Some(why) = &old.details.takedown {
+        return format!("{} was taken down, and is kept: {why}", old.key);
+    }
     let difference = match old.target == *target {
         true => "has another status, query, case or pattern rule".to_owned(),
         false => format!("goes to {}", old.target.as_str()),

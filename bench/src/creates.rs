@@ -1,0 +1,125 @@
+//! Durable creates over HTTP, beside Redis's `SET NX` with a sync for every write.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use shunt_server::Driver;
+
+use crate::links::Set;
+use crate::load::{Work, counts};
+use crate::machine::{Machine, output_of};
+use crate::peer::{ADMIN_KEY, Files, Peer};
+
+const CONNECTIONS: &str = "64";
+const BATCH: usize = 1000;
+/// Different requests that wrk goes round.
+const REQUESTS: usize = 64;
+
+/// Links a second, in each round.
+#[derive(Default)]
+pub struct Creates {
+    pub redis: Vec<f64>,
+    pub single: Vec<f64>,
+    pub batched: Vec<f64>,
+}
+
+pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds: u32) -> Result<Creates> {
+    let redis = Redis::start(machine, &files.folder, set)?;
+    let mut creates = Creates::default();
+    for round in 1..=rounds {
+        eprintln!("creates, round {round} of {rounds}");
+        let expected = creates.redis.last().map_or(20_000.0, |&rate| rate) * f64::from(seconds);
+        creates.redis.push(redis.set_keys(machine, expected as usize, &set.links[0].target)?);
+        // Started anew each round, so that no checkpoint of its runs in Redis's turn.
+        let shunt = Peer::Shunt(Driver::Uring).start(machine, files, Work::KeepAlive, &set.links[0])?;
+        shunt.cpu_once_idle()?;
+        for (rates, batch) in [(&mut creates.single, None), (&mut creates.batched, Some(BATCH))] {
+            rates.push(post_links(machine, &format!("http://{}", shunt.control), &files.folder, set, batch, seconds)?);
+        }
+    }
+    Ok(creates)
+}
+
+fn post_links(
+    machine: &Machine,
+    url: &str,
+    folder: &Path,
+    set: &Set,
+    batch: Option<usize>,
+    seconds: u32,
+) -> Result<f64> {
+    // A real target is seldom sent twice, so there are more of these than one round uses.
+    let links = set.links.iter().cycle().map(|link| format!(r#"{{"long_url":"{}"}}"#, link.target));
+    let links: Vec<String> = links.take(4 * REQUESTS * BATCH).collect();
+    let bodies: Vec<String> = match batch {
+        Some(size) => links.chunks(size).map(|links| format!(r#"{{"links":[{}]}}"#, links.join(","))).collect(),
+        None => links,
+    };
+    let (script, file) = (folder.join("creates.lua"), folder.join("bodies"));
+    fs::write(&script, include_str!("creates.lua"))?;
+    fs::write(&file, bodies.join("\n"))?;
+    let mut wrk = machine.on_client_core(&machine.wrk);
+    wrk.args(["-t1", "-c", CONNECTIONS, &format!("-d{seconds}s"), "--timeout", "60s", "-s"]).arg(script);
+    wrk.args([&format!("{url}/v1/links{}", if batch.is_some() { "/batch" } else { "" }), "--", ADMIN_KEY]).arg(file);
+    let report = output_of(&mut wrk)?;
+    let [answers, microseconds, refusals, failures] = counts(&report)?;
+    ensure!(refusals == 0.0 && failures == 0.0, "creates failed:\n{report}");
+    Ok(answers * batch.unwrap_or(1) as f64 * 1e6 / microseconds)
+}
+
+/// Killed when dropped.
+struct Redis {
+    child: Child,
+    port: String,
+}
+
+impl Redis {
+    /// With as many keys as the set has links.
+    fn start(machine: &Machine, folder: &Path, set: &Set) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+        let mut command = machine.on_server_core(&machine.redis);
+        command.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--enable-debug-command", "local"]);
+        command.args(["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0", "--dir"]);
+        let redis = Self { child: command.arg(folder).stdout(Stdio::null()).spawn()?, port };
+        let (count, bytes) = (set.links.len().to_string(), set.links[0].target.len().to_string());
+        let fill = || {
+            output_of(Command::new("redis-cli").args([
+                "-e",
+                "-p",
+                &redis.port,
+                "debug",
+                "populate",
+                &count,
+                "old",
+                &bytes,
+            ]))
+        };
+        (0..100).fold(fill(), |filled, _| {
+            filled.or_else(|_| {
+                sleep(Duration::from_millis(100));
+                fill()
+            })
+        })?;
+        Ok(redis)
+    }
+
+    fn set_keys(&self, machine: &Machine, count: usize, target: &str) -> Result<f64> {
+        let mut command = machine.on_client_core(Path::new("redis-benchmark"));
+        command.args(["-p", &self.port, "-c", CONNECTIONS, "-n", &count.to_string(), "-r", "2000000000", "--csv"]);
+        let report = output_of(command.args(["SET", "__rand_int__", target, "NX"]))?;
+        let rate = report.lines().find(|line| line.starts_with("\"SET")).and_then(|line| line.split("\",\"").nth(1));
+        rate.and_then(|rate| rate.parse().ok()).with_context(|| format!("cannot read:\n{report}"))
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

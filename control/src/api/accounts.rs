@@ -1,0 +1,217 @@
+//! The routes for accounts and their keys.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use shunt_primary::{AccountEdit, ApiKey, Caller, Error, Id, Scope, parse_host, present, rfc_3339, unix_now};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::auth::{Admin, Reading};
+use crate::body::{Fields, Json};
+use crate::parameters::{Query, Segments, id_of, page_size};
+use crate::problem::Problem;
+use crate::routes::App;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewAccount {
+    #[schema(min_length = 1)]
+    name: String,
+    /// Without one: 100 requests a second for each key, and no quota.
+    plan: Option<String>,
+    /// Where it may create links, besides those with no domain.
+    domains: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AccountChange {
+    name: Option<String>,
+    #[serde(deserialize_with = "present")]
+    plan: Option<Option<String>>,
+    domains: Option<Vec<String>>,
+    /// Its keys then get 403. Its links go on answering.
+    suspended: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Account {
+    id: String,
+    name: String,
+    plan: Option<String>,
+    domains: Vec<String>,
+    suspended: bool,
+    created_at: String,
+    links_this_month: u64,
+    /// The first key, with scope `admin`. It is shown only when the account is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Accounts {
+    accounts: Vec<Account>,
+    next_cursor: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+impl Paging {
+    pub fn cursor<T: std::str::FromStr>(&self) -> Result<Option<T>, Error> {
+        let cursor = self.cursor.as_deref().map(str::parse).transpose();
+        cursor.map_err(|_| Error::invalid("cursor", "is not the `next_cursor` of a page"))
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewKey {
+    /// `write` by default.
+    scope: Option<Scope>,
+    name: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Key {
+    id: String,
+    scope: Scope,
+    name: Option<String>,
+    created_at: String,
+    /// Shown only when the key is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Keys {
+    keys: Vec<Key>,
+}
+
+/// Create an account, with its first key
+#[utoipa::path(post, path = "/v1/accounts", request_body = NewAccount, responses((status = 201, description = "The account", body = Account)))]
+pub(super) async fn create_account(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Fields(new): Fields<NewAccount>,
+) -> Result<(StatusCode, Json<Account>), Problem> {
+    let edit = read_change(AccountChange {
+        name: Some(new.name),
+        plan: Some(new.plan),
+        domains: new.domains,
+        suspended: None,
+    })?;
+    let (account, secret) = app.primary.write(move |changes| changes.create_account(&caller, edit)).await?;
+    Ok((StatusCode::CREATED, Json(Account { key: Some(secret), ..show(&app, account)? })))
+}
+
+/// List the accounts
+#[utoipa::path(get, path = "/v1/accounts", params(Paging), responses((status = 200, description = "A page", body = Accounts)))]
+pub(super) async fn list_accounts(
+    State(app): State<App>,
+    _: Admin,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Accounts>, Problem> {
+    let limit = page_size(paging.limit)?;
+    let found = app.primary.reads().accounts(paging.cursor()?, limit + 1)?;
+    let next_cursor = (found.len() > limit).then(|| found[limit - 1].id.to_string());
+    let accounts = found.into_iter().take(limit).map(|account| show(&app, account)).collect::<Result<_, _>>()?;
+    Ok(Json(Accounts { accounts, next_cursor }))
+}
+
+/// Show an account. With one of its keys, `me` stands for its id
+#[utoipa::path(get, path = "/v1/accounts/{id}", params(("id" = String, Path)), responses((status = 200, description = "The account", body = Account)))]
+pub(super) async fn get_account(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Segments(id): Segments<String>,
+) -> Result<Json<Account>, Problem> {
+    Ok(Json(show(&app, app.primary.reads().account(own(&caller, &id, Scope::Read)?)?)?))
+}
+
+/// Change an account
+#[utoipa::path(patch, path = "/v1/accounts/{id}", params(("id" = String, Path)), request_body = AccountChange,
+    responses((status = 200, description = "The account", body = Account)))]
+pub(super) async fn edit_account(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Segments(id): Segments<String>,
+    Fields(change): Fields<AccountChange>,
+) -> Result<Json<Account>, Problem> {
+    let (id, edit) = (id_of("account", &id)?, read_change(change)?);
+    Ok(Json(show(&app, app.primary.write(move |changes| changes.edit_account(&caller, id, edit)).await?)?))
+}
+
+/// Make a key for an account
+#[utoipa::path(post, path = "/v1/accounts/{id}/keys", params(("id" = String, Path)), request_body = NewKey,
+    responses((status = 201, description = "The key", body = Key)))]
+pub(super) async fn create_key(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Segments(id): Segments<String>,
+    Fields(new): Fields<NewKey>,
+) -> Result<(StatusCode, Json<Key>), Problem> {
+    let (account, scope) = (own(&caller, &id, Scope::Admin)?, new.scope.unwrap_or(Scope::Write));
+    let (key, secret) = app.primary.write(move |changes| changes.create_key(&caller, account, scope, new.name)).await?;
+    Ok((StatusCode::CREATED, Json(Key { key: Some(secret), ..show_key(key) })))
+}
+
+/// List an account's keys
+#[utoipa::path(get, path = "/v1/accounts/{id}/keys", params(("id" = String, Path)), responses((status = 200, description = "All", body = Keys)))]
+pub(super) async fn list_keys(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Segments(id): Segments<String>,
+) -> Result<Json<Keys>, Problem> {
+    let account = app.primary.reads().account(own(&caller, &id, Scope::Admin)?)?;
+    Ok(Json(Keys { keys: app.primary.reads().keys(account.id)?.into_iter().map(show_key).collect() }))
+}
+
+/// Revoke a key, at once
+#[utoipa::path(delete, path = "/v1/accounts/{id}/keys/{key_id}", params(("id" = String, Path), ("key_id" = String, Path)),
+    responses((status = 204, description = "Revoked")))]
+pub(super) async fn revoke_key(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Segments((id, key)): Segments<(String, String)>,
+) -> Result<StatusCode, Problem> {
+    let (account, key) = (own(&caller, &id, Scope::Admin)?, id_of("key", &key)?);
+    app.primary.write(move |changes| changes.revoke_key(&caller, account, key)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn own(caller: &Caller, id: &str, scope: Scope) -> Result<Id, Error> {
+    let id = if id == "me" { caller.account } else { id_of("account", id)? };
+    caller.may_see(id).then_some(()).ok_or(Error::NotFound("account"))?;
+    caller.require(scope).map(|()| id)
+}
+
+fn read_change(change: AccountChange) -> Result<AccountEdit, Error> {
+    let AccountChange { name, plan, domains, suspended } = change;
+    let domains = domains.map(|names| names.iter().map(|name| parse_host(name)).collect()).transpose();
+    let domains = domains.map_err(|problem| Error::invalid("domains", format!("holds what {problem}")))?;
+    Ok(AccountEdit { name, plan, domains, suspended })
+}
+
+fn show(app: &App, account: shunt_primary::Account) -> Result<Account, Error> {
+    Ok(Account {
+        id: account.id.to_string(),
+        name: account.name,
+        plan: account.plan,
+        domains: account.domains.iter().map(|host| host.as_str().to_owned()).collect(),
+        suspended: account.suspended,
+        created_at: rfc_3339(account.created_at),
+        links_this_month: app.primary.reads().links_this_month(account.id, unix_now())?,
+        key: None,
+    })
+}
+
+fn show_key(key: ApiKey) -> Key {
+    Key { id: key.id.to_string(), scope: key.scope, name: key.name, created_at: rfc_3339(key.created_at), key: None }
+}

@@ -1,0 +1,57 @@
+//! The route for the audit log.
+
+use axum::extract::State;
+use serde::Serialize;
+use shunt_primary::{Error, rfc_3339};
+use utoipa::ToSchema;
+
+use super::accounts::Paging;
+use super::blocking;
+use crate::auth::Admin;
+use crate::body::Json;
+use crate::parameters::{Query, page_size};
+use crate::problem::Problem;
+use crate::routes::App;
+
+#[derive(Serialize, ToSchema)]
+struct AuditEntry {
+    at: String,
+    /// An account's id, or `admin`.
+    account: String,
+    key_id: Option<String>,
+    /// Null for shunt's own doings, and for an import with no server.
+    address: Option<String>,
+    #[schema(example = "link.edit")]
+    action: String,
+    subjects: Vec<String>,
+    detail: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Audit {
+    entries: Vec<AuditEntry>,
+    next_cursor: Option<String>,
+}
+
+/// Who changed what, newest first
+#[utoipa::path(get, path = "/v1/audit", params(Paging), responses((status = 200, description = "A page", body = Audit)))]
+pub(super) async fn read_audit(
+    State(app): State<App>,
+    _: Admin,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Audit>, Problem> {
+    let (limit, before) = (page_size(paging.limit)?, paging.cursor()?);
+    let found =
+        blocking(move || app.primary.reads().audit(before).take(limit + 1).collect::<Result<Vec<_>, Error>>()).await?;
+    let next_cursor = (found.len() > limit).then(|| found[limit - 1].number.to_string());
+    let entries = found.into_iter().take(limit).map(|entry| AuditEntry {
+        at: rfc_3339(entry.at),
+        account: entry.caller.account.to_string(),
+        key_id: entry.caller.key.map(|id| id.to_string()),
+        address: entry.caller.address.map(|address| address.to_string()),
+        action: entry.action,
+        subjects: entry.subjects,
+        detail: entry.detail,
+    });
+    Ok(Json(Audit { entries: entries.collect(), next_cursor }))
+}

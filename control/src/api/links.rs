@@ -1,0 +1,146 @@
+//! The routes that list, show, change and delete links.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use serde::{Deserialize, Serialize};
+use shunt_engine::{Code, Host, Key};
+use shunt_primary::{Caller, EditRequest, Error, Filter, Kept, parse_host, unix_now};
+use utoipa::{IntoParams, ToSchema};
+
+use super::blocking;
+use super::create::screen;
+use super::shown::{self, Link};
+use crate::auth::{Reading, Writing};
+use crate::body::{Fields, Json};
+use crate::parameters::{Query, Segments, id_of, page_size};
+use crate::problem::Problem;
+use crate::routes::App;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Listing {
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+    cursor: Option<String>,
+    /// Text in the code, the target, the title or a tag, in any letter case.
+    q: Option<String>,
+    tag: Option<String>,
+    /// Without it, all but the deleted.
+    #[param(value_type = Option<shown::State>)]
+    state: Option<shunt_engine::State>,
+    domain: Option<String>,
+    /// For the admin: whose links.
+    account: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Links {
+    links: Vec<Link>,
+    /// Null on the last page. With `q`, or several filters, a page may be short or empty and not be the last.
+    next_cursor: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Place {
+    /// Left out for a link that has none.
+    domain: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct Unchanged {
+    /// The link's `ETag`, to get 412 if it has changed since.
+    #[param(rename = "If-Match", nullable = false)]
+    _etag: Option<String>,
+}
+
+/// List the caller's links, newest first
+#[utoipa::path(get, path = "/v1/links", params(Listing), responses((status = 200, description = "A page", body = Links)))]
+pub(super) async fn list_links(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Query(listing): Query<Listing>,
+) -> Result<Json<Links>, Problem> {
+    let owner = listing.account.map_or(Ok(caller.account), |id| id_of("account", &id))?;
+    caller.may_see(owner).then_some(()).ok_or(Error::NotFound("account"))?;
+    let filter = Filter { text: listing.q, tag: listing.tag, state: listing.state, domain: host_in(listing.domain)? };
+    let (own, limit, now) = (Arc::clone(&app), page_size(listing.limit)?, unix_now());
+    let page = blocking(move || own.primary.reads().list(owner, filter, listing.cursor.as_deref(), limit, now)).await?;
+    let links = page.links.into_iter().map(|link| Link::new(link, &app.base_url, now)).collect();
+    Ok(Json(Links { links, next_cursor: page.next_cursor }))
+}
+
+/// Show a link, in any state
+#[utoipa::path(get, path = "/v1/links/{code}", params(("code" = String, Path), Place), responses(
+    (status = 200, description = "The link", body = Link, headers(("ETag" = String))),
+))]
+pub(super) async fn get_link(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Segments(code): Segments<String>,
+    Query(place): Query<Place>,
+) -> Result<impl IntoResponse, Problem> {
+    let link = Some(find(&app, &caller, &code, place)?).filter(|link| !link.details.retired);
+    Ok(show(&app, link.ok_or(Error::NotFound("link"))?))
+}
+
+/// Change, disable or enable a link
+#[utoipa::path(patch, path = "/v1/links/{code}", params(("code" = String, Path), Place, Unchanged), request_body = EditRequest,
+    responses((status = 200, description = "The link", body = Link, headers(("ETag" = String)))))]
+pub(super) async fn edit_link(
+    State(app): State<App>,
+    Writing(caller): Writing,
+    Segments(code): Segments<String>,
+    Query(place): Query<Place>,
+    headers: HeaderMap,
+    Fields(request): Fields<EditRequest>,
+) -> Result<impl IntoResponse, Problem> {
+    let (key, etag) = (find(&app, &caller, &code, place)?.key, if_match(&headers));
+    let edit = request.check(&app.primary.policy(), unix_now())?;
+    if let Some(target) = edit.target.clone().filter(|_| !app.screen.services.is_empty()) {
+        screen(&app, vec![target]).await.into_iter().collect::<Result<(), _>>()?;
+    }
+    Ok(show(&app, app.primary.write(move |changes| changes.edit(&caller, &key, edit, etag.as_deref())).await?))
+}
+
+/// Delete a link
+#[utoipa::path(delete, path = "/v1/links/{code}", params(("code" = String, Path), Place, Unchanged), responses(
+    (status = 204, description = "Deleted, now or before"),
+))]
+pub(super) async fn delete_link(
+    State(app): State<App>,
+    Writing(caller): Writing,
+    Segments(code): Segments<String>,
+    Query(place): Query<Place>,
+    headers: HeaderMap,
+) -> Result<StatusCode, Problem> {
+    let (key, etag) = (find(&app, &caller, &code, place)?.key, if_match(&headers));
+    app.primary.write(move |changes| changes.delete(&caller, &key, etag.as_deref())).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn find(app: &App, caller: &Caller, text: &str, place: Place) -> Result<Kept, Error> {
+    let host = host_in(place.domain)?;
+    // An imported path may hold an escape that no text spells, such as `%2F`. It is shown with the escape.
+    let escaped = Code::from_path(text).ok().filter(|code| text.contains('%') && code.to_text() == text);
+    let keys = Code::from_text(text).into_iter().chain(escaped).map(|code| Key { host: host.clone(), code });
+    keys.filter_map(|key| app.primary.reads().link(caller, &key).transpose()).next().ok_or(Error::NotFound("link"))?
+}
+
+fn host_in(domain: Option<String>) -> Result<Option<Host>, Error> {
+    domain.as_deref().map(parse_host).transpose().map_err(|problem| Error::invalid("domain", problem))
+}
+
+fn if_match(headers: &HeaderMap) -> Option<String> {
+    headers.get(header::IF_MATCH).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+}
+
+fn show(app: &App, link: Kept) -> impl IntoResponse + use<> {
+    ([(header::ETAG, link.etag())], Json(Link::new(link, &app.base_url, unix_now())))
+}

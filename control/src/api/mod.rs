@@ -1,0 +1,48 @@
+//! The handlers, each beside the shapes that it reads and writes.
+
+mod accounts;
+mod audit;
+mod create;
+mod domains;
+mod health;
+mod links;
+mod plans;
+mod rules;
+mod shown;
+mod webhooks;
+
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub(crate) use self::health::Answers;
+use crate::routes::App;
+
+pub(crate) fn keyed() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(create::create_link, links::list_links))
+        .routes(routes!(create::create_links))
+        .routes(routes!(links::get_link, links::edit_link, links::delete_link))
+        .routes(routes!(create::import_links))
+        .routes(routes!(accounts::create_account, accounts::list_accounts))
+        .routes(routes!(accounts::get_account, accounts::edit_account))
+        .routes(routes!(accounts::create_key, accounts::list_keys))
+        .routes(routes!(accounts::revoke_key))
+        .routes(routes!(plans::set_plan, plans::list_plans))
+        .routes(routes!(plans::delete_plan))
+        .routes(routes!(domains::add_domain, domains::list_domains))
+        .routes(routes!(domains::get_domain, domains::edit_domain, domains::remove_domain))
+        .routes(routes!(rules::set_rule, rules::list_rules))
+        .routes(routes!(rules::delete_rule))
+        .routes(routes!(webhooks::add_webhook, webhooks::list_webhooks))
+        .routes(routes!(webhooks::remove_webhook))
+        .routes(routes!(audit::read_audit))
+}
+
+pub(crate) fn open() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(health::live)).routes(routes!(health::ready)).routes(routes!(health::metrics))
+}
+
+/// For work that may wait for the disk or the network, which would hold up every other request.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.expect("the work does not panic")
+}

@@ -1,0 +1,280 @@
+//! Accounts, their keys, and the plans that limit them.
+
+use std::num::NonZero;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use shunt_engine::{Host, UnixSeconds};
+
+use crate::caller::{Caller, Id, Scope, random_bytes};
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::json::rfc_3339;
+use crate::keyspace::{NoteKey, Space};
+use crate::reads::{Reads, scan, values};
+
+const KEYS_PER_ACCOUNT: usize = 100;
+const NAME_BYTES: usize = 200;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Account {
+    pub id: Id,
+    pub name: String,
+    pub plan: Option<String>,
+    /// Where it may create links, besides those with no domain.
+    pub domains: Vec<Host>,
+    /// Its keys do not work. Its links go on answering.
+    pub suspended: bool,
+    pub created_at: UnixSeconds,
+}
+
+#[derive(Debug, Default)]
+pub struct AccountEdit {
+    pub name: Option<String>,
+    pub plan: Option<Option<String>>,
+    pub domains: Option<Vec<Host>>,
+    pub suspended: Option<bool>,
+}
+
+/// All that is kept of a key, besides its hash.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ApiKey {
+    pub id: Id,
+    pub account: Id,
+    pub scope: Scope,
+    pub name: Option<String>,
+    pub created_at: UnixSeconds,
+}
+
+/// A token bucket.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub per_second: f64,
+    pub burst: NonZero<u32>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    pub monthly_links: Option<u64>,
+    pub key_rate: Option<Rate>,
+    pub address_rate: Option<Rate>,
+}
+
+/// What a key opens.
+pub struct Session {
+    pub key: ApiKey,
+    pub account: Account,
+    pub plan: Plan,
+}
+
+impl Plan {
+    /// For an account that has none.
+    fn standard() -> Self {
+        let burst = NonZero::new(100).expect("it is not zero");
+        Self { key_rate: Some(Rate { per_second: 100.0, burst }), ..Self::default() }
+    }
+}
+
+fn account_note(id: Id) -> NoteKey {
+    Space::Account.key().id(id)
+}
+
+fn plan_note(name: &str) -> NoteKey {
+    Space::Plan.key().bytes(Sha256::digest(name))
+}
+
+/// A key has 256 random bits, so a fast hash guards it as well as a slow one would.
+fn key_note(secret: &str) -> NoteKey {
+    Space::KeyByHash.key().bytes(Sha256::digest(secret))
+}
+
+/// By calendar month, in UTC.
+fn usage_note(account: Id, now: UnixSeconds) -> NoteKey {
+    Space::Usage.key().id(account).bytes(&rfc_3339(now)[.."2030-01".len()])
+}
+
+fn checked_name(name: String) -> Result<String, Error> {
+    let fits = !name.trim().is_empty() && name.len() <= NAME_BYTES && !name.contains(char::is_control);
+    fits.then_some(name).ok_or_else(|| Error::invalid("name", format!("must be one line of 1 to {NAME_BYTES} bytes")))
+}
+
+impl Reads {
+    pub fn session(&self, secret: &str) -> Result<Option<Session>, Error> {
+        let Some(key) = self.get::<ApiKey>(&key_note(secret))? else { return Ok(None) };
+        let account = self.account(key.account)?;
+        let plan = account.plan.as_ref().map(|name| self.get(&plan_note(name))).transpose()?.flatten();
+        Ok(Some(Session { key, account, plan: plan.unwrap_or_else(Plan::standard) }))
+    }
+
+    pub fn account(&self, id: Id) -> Result<Account, Error> {
+        self.get(&account_note(id))?.ok_or(Error::NotFound("account"))
+    }
+
+    /// In the order of their ids.
+    pub fn accounts(&self, after: Option<Id>, most: usize) -> Result<Vec<Account>, Error> {
+        let all = Space::Account.key().all();
+        values(&self.notes, after.map_or(all.start, |id| account_note(id).successor())..all.end, most)
+    }
+
+    pub fn links_this_month(&self, account: Id, now: UnixSeconds) -> Result<u64, Error> {
+        Ok(self.get(&usage_note(account, now))?.unwrap_or(0))
+    }
+
+    pub fn keys(&self, account: Id) -> Result<Vec<ApiKey>, Error> {
+        let notes: Vec<(Id, NoteKey)> = self.get(&Space::KeyOfAccount.key().id(account))?.unwrap_or_default();
+        notes.iter().filter_map(|(_, note)| self.get(note).transpose()).collect()
+    }
+
+    pub fn plans(&self) -> Result<Vec<Plan>, Error> {
+        let mut plans: Vec<Plan> = values(&self.notes, Space::Plan.key().all(), usize::MAX)?;
+        plans.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(plans)
+    }
+}
+
+/// An account's right to create, read once for a request.
+pub(crate) struct Allowance {
+    /// `None` for the admin, who has no limits.
+    account: Option<Account>,
+    quota: Option<u64>,
+    used: u64,
+}
+
+impl Allowance {
+    pub fn check_domain(&self, host: Option<&Host>) -> Result<(), Error> {
+        match self.account.as_ref().zip(host) {
+            Some((account, host)) if !account.domains.contains(host) => {
+                Err(Error::Forbidden(format!("this account has not been given the domain {}", host.as_str())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_quota(&self) -> Result<(), Error> {
+        self.quota.filter(|&quota| self.used >= quota).map_or(Ok(()), |quota| Err(Error::OverQuota(quota)))
+    }
+
+    pub fn spend(&mut self) {
+        self.used += 1;
+    }
+}
+
+impl Changes<'_> {
+    /// Returns the account and its first key.
+    pub fn create_account(&mut self, caller: &Caller, edit: AccountEdit) -> Result<(Account, String), Error> {
+        let account = Account { id: Id::random(), created_at: self.now, ..Account::default() };
+        let account = self.save_account(caller, "account.create", account, edit)?;
+        let (_, secret) = self.create_key(caller, account.id, Scope::Admin, None)?;
+        Ok((account, secret))
+    }
+
+    pub fn edit_account(&mut self, caller: &Caller, id: Id, edit: AccountEdit) -> Result<Account, Error> {
+        let account = self.account(id)?;
+        self.save_account(caller, "account.edit", account, edit)
+    }
+
+    fn account(&mut self, id: Id) -> Result<Account, Error> {
+        self.get(&account_note(id))?.ok_or(Error::NotFound("account"))
+    }
+
+    fn save_account(
+        &mut self,
+        caller: &Caller,
+        action: &str,
+        old: Account,
+        edit: AccountEdit,
+    ) -> Result<Account, Error> {
+        if let Some(Some(plan)) = &edit.plan
+            && self.get::<Plan>(&plan_note(plan))?.is_none()
+        {
+            return Err(Error::invalid("plan", "names no plan; make it first under /v1/plans"));
+        }
+        if let Some(host) = edit.domains.iter().flatten().find(|host| !self.judge.registry.domains.contains_key(host)) {
+            return Err(Error::invalid("domains", format!("holds {}; add it first under /v1/domains", host.as_str())));
+        }
+        let account = Account {
+            name: checked_name(edit.name.unwrap_or(old.name))?,
+            plan: edit.plan.unwrap_or(old.plan),
+            domains: edit.domains.unwrap_or(old.domains),
+            suspended: edit.suspended.unwrap_or(old.suspended),
+            ..old
+        };
+        self.set(account_note(account.id), &account);
+        let Account { name, plan, domains, suspended, .. } = &account;
+        let detail = serde_json::json!({"name": name, "plan": plan, "domains": domains, "suspended": suspended});
+        self.audit(caller, action, account.id, &detail.to_string())?;
+        Ok(account)
+    }
+
+    /// Returns the key and its secret, which is not kept.
+    pub fn create_key(
+        &mut self,
+        caller: &Caller,
+        account: Id,
+        scope: Scope,
+        name: Option<String>,
+    ) -> Result<(ApiKey, String), Error> {
+        self.account(account)?;
+        let list = Space::KeyOfAccount.key().id(account);
+        let mut notes: Vec<(Id, NoteKey)> = self.get(&list)?.unwrap_or_default();
+        if notes.len() >= KEYS_PER_ACCOUNT {
+            return Err(Error::Conflict(format!("the account has {KEYS_PER_ACCOUNT} keys; revoke one first")));
+        }
+        let name = name.map(checked_name).transpose()?;
+        let key = ApiKey { id: Id::random(), account, scope, name, created_at: self.now };
+        let secret = format!("shunt_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()));
+        notes.push((key.id, key_note(&secret)));
+        self.set(list, &notes);
+        self.set(key_note(&secret), &key);
+        self.audit(caller, "key.create", key.id, &format!("account {account}, scope {scope:?}").to_lowercase())?;
+        Ok((key, secret))
+    }
+
+    pub fn revoke_key(&mut self, caller: &Caller, account: Id, id: Id) -> Result<(), Error> {
+        let list = Space::KeyOfAccount.key().id(account);
+        let mut notes: Vec<(Id, NoteKey)> = self.get(&list)?.unwrap_or_default();
+        let (_, note) = notes.remove(notes.iter().position(|(held, _)| *held == id).ok_or(Error::NotFound("key"))?);
+        self.set(list, &notes);
+        self.remove(note);
+        self.audit(caller, "key.revoke", id, &format!("account {account}"))
+    }
+
+    /// Returns whether the plan is new.
+    pub fn set_plan(&mut self, caller: &Caller, plan: &Plan) -> Result<bool, Error> {
+        let note = plan_note(&checked_name(plan.name.clone())?);
+        let is_new = self.get::<Plan>(&note)?.is_none();
+        self.set(note, plan);
+        self.audit(caller, "plan.set", &plan.name, &serde_json::to_string(plan).unwrap_or_default())?;
+        Ok(is_new)
+    }
+
+    pub fn delete_plan(&mut self, caller: &Caller, name: &str) -> Result<(), Error> {
+        self.get::<Plan>(&plan_note(name))?.ok_or(Error::NotFound("plan"))?;
+        for pair in scan::<Account>(self.committed(), Space::Account.key().all()) {
+            let (_, account) = pair?;
+            if account.plan.as_deref() == Some(name) {
+                return Err(Error::Conflict(format!("account {} is on this plan", account.id)));
+            }
+        }
+        self.remove(plan_note(name));
+        self.audit(caller, "plan.delete", name, "")
+    }
+
+    pub(crate) fn allowance(&mut self, caller: &Caller) -> Result<Allowance, Error> {
+        if caller.is_admin() {
+            return Ok(Allowance { account: None, quota: None, used: 0 });
+        }
+        let account = self.account(caller.account)?;
+        let plan: Option<Plan> = account.plan.as_ref().map(|name| self.get(&plan_note(name))).transpose()?.flatten();
+        let used = self.get(&usage_note(account.id, self.now))?.unwrap_or(0);
+        Ok(Allowance { account: Some(account), quota: plan.and_then(|plan| plan.monthly_links), used })
+    }
+
+    pub(crate) fn record_usage(&mut self, allowance: &Allowance) {
+        if let Some(account) = &allowance.account {
+            self.set(usage_note(account.id, self.now), &allowance.used);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The keys of all notes, and the encoding of their values. `docs/formats.md` lists them.
+
+use std::ops::Range;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::caller::Id;
+use crate::error::Error;
+
+const VERSION: u8 = 1;
+
+/// A key's first byte.
+#[derive(Clone, Copy)]
+pub(crate) enum Space {
+    Account = b'A' as isize,
+    Counter = b'C' as isize,
+    Dedupe = b'D' as isize,
+    Event = b'E' as isize,
+    Idempotency = b'I' as isize,
+    KeyByHash = b'K' as isize,
+    KeyOfAccount = b'k' as isize,
+    Listing = b'L' as isize,
+    Plan = b'P' as isize,
+    Registry = b'R' as isize,
+    Audit = b'T' as isize,
+    Progress = b'S' as isize,
+    Usage = b'U' as isize,
+    Abandoned = b'W' as isize,
+    Due = b'X' as isize,
+}
+
+/// Numbers are big-endian, so that keys sort by them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, serde::Deserialize)]
+pub(crate) struct NoteKey(pub Vec<u8>);
+
+impl Space {
+    pub fn key(self) -> NoteKey {
+        let mut bytes = Vec::with_capacity(40);
+        bytes.push(self as u8);
+        NoteKey(bytes)
+    }
+}
+
+impl NoteKey {
+    pub fn bytes(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        self.0.extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    pub fn number(self, number: u64) -> Self {
+        self.bytes(number.to_be_bytes())
+    }
+
+    pub fn id(self, id: Id) -> Self {
+        self.number(id.0)
+    }
+
+    pub fn last_number(&self) -> u64 {
+        self.0.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    }
+
+    /// The keys that start with this one.
+    pub fn all(self) -> Range<Self> {
+        let mut end = self.0.clone();
+        while end.pop_if(|last| *last == u8::MAX).is_some() {}
+        *end.last_mut().expect("no space is 255") += 1;
+        self..Self(end)
+    }
+
+    /// The key right after this one.
+    pub fn successor(self) -> Self {
+        self.bytes([0])
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(128);
+    append(&mut bytes, value);
+    bytes
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    bytes.strip_prefix(&[VERSION]).and_then(|body| postcard::from_bytes(body).ok()).ok_or(Error::TooNew)
+}
+
+/// A value that is a run of items, so that one can be added without reading the others.
+pub(crate) fn append(value: &mut Vec<u8>, item: &impl Serialize) {
+    value.extend(value.is_empty().then_some(VERSION));
+    postcard::to_io(item, value).expect("stored values are plain data");
+}
+
+pub(crate) fn decode_run<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Error> {
+    let mut rest = if bytes.is_empty() { bytes } else { bytes.strip_prefix(&[VERSION]).ok_or(Error::TooNew)? };
+    let mut items = Vec::new();
+    while !rest.is_empty() {
+        let (item, after) = postcard::take_from_bytes(rest).map_err(|_| Error::TooNew)?;
+        items.push(item);
+        rest = after;
+    }
+    Ok(items)
+}

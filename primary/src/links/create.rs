@@ -1,0 +1,176 @@
+//! Makes links.
+
+use shunt_engine::limits::PATTERNS;
+use shunt_engine::{Code, Host, Key, Rules};
+
+use super::kept::{Details, Kept};
+use super::mint::CodeStyle;
+use super::request::NewLink;
+use super::words;
+use crate::accounts::Allowance;
+use crate::caller::{Caller, Id};
+use crate::changes::Changes;
+use crate::error::{Error, InField};
+use crate::keyspace::{NoteKey, Space};
+
+/// Codes that may turn out taken, in a row. It bounds the time that one create holds the writer.
+const MINT_ATTEMPTS: usize = 10_000;
+
+#[derive(Debug)]
+pub struct Created {
+    pub link: Kept,
+    /// False when `dedupe` found it.
+    pub is_new: bool,
+}
+
+fn fingerprint_note(details: &Details) -> Option<NoteKey> {
+    Some(Space::Dedupe.key().id(details.owner).bytes(details.fingerprint?))
+}
+
+impl Changes<'_> {
+    /// A result for each request, in order. One that is already an error stays so.
+    pub fn create(
+        &mut self,
+        caller: &Caller,
+        requests: Vec<Result<NewLink, Error>>,
+    ) -> Result<Vec<Result<Created, Error>>, Error> {
+        let mut allowance = self.allowance(caller)?;
+        let results = requests.into_iter().map(|new| self.create_one(caller, new?, &mut allowance)).collect();
+        if !self.touched.is_empty() {
+            self.record_usage(&allowance);
+        }
+        self.audit_touched(caller, "link.create", "")?;
+        Ok(results)
+    }
+
+    fn create_one(&mut self, caller: &Caller, new: NewLink, allowance: &mut Allowance) -> Result<Created, Error> {
+        let NewLink { target, host, alias, is_pattern, style, length, dedupe, rules, details } = new;
+        let details = Details { created_at: self.now, owner: caller.account, ..details };
+        allowance.check_domain(host.as_ref())?;
+        self.judge.check_target(caller, &target)?;
+        if dedupe && let Some(link) = self.made_by_same_request(&details)? {
+            return Ok(Created { link, is_new: false });
+        }
+        allowance.check_quota()?;
+        let (key, old) = match alias {
+            Some(code) => {
+                let key = Key { host, code };
+                if target.leads_back_to(&key) {
+                    return Err(Error::invalid("long_url", "is the link's own address"));
+                }
+                let old = self.link(&key)?;
+                if old.as_ref().is_some_and(|old| !old.has_ended(self.now) || !caller.may_see(old.details.owner)) {
+                    return Err(Error::Taken(key));
+                }
+                self.check_near_codes(caller.account, &key, rules.ignore_case, is_pattern)?;
+                (key, old)
+            }
+            None => (self.mint(host, style, length)?, None),
+        };
+        let pattern_rank = is_pattern.then(|| self.rank_new_pattern()).transpose().in_field("alias")?;
+        let link =
+            Kept { key, target, rules: Rules { pattern_rank, ..rules }, serial: self.draft.next_serial(), details };
+        let link = self.save(old.as_ref(), link)?;
+        allowance.spend();
+        self.touched.push(link.key.to_string());
+        Ok(Created { link, is_new: true })
+    }
+
+    fn made_by_same_request(&mut self, details: &Details) -> Result<Option<Kept>, Error> {
+        let Some(note) = fingerprint_note(details) else { return Ok(None) };
+        let link = self.get::<Key>(&note)?.map(|key| self.link(&key)).transpose()?.flatten();
+        Ok(link.filter(|link| !link.has_ended(self.now) && fingerprint_note(&link.details) == Some(note)))
+    }
+
+    pub(super) fn refile_fingerprint(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
+        let [before, after] = [old, Some(new)].map(|link| fingerprint_note(&link?.details));
+        if before == after {
+            return Ok(());
+        }
+        // A later link from the same request may have taken the note over.
+        if let Some(note) = before
+            && self.get::<Key>(&note)?.as_ref() == Some(&new.key)
+        {
+            self.remove(note);
+        }
+        after.into_iter().for_each(|note| self.set(note, &new.key));
+        Ok(())
+    }
+
+    /// Refuses a code that would take visits from another link: the same link's in another spelling.
+    pub(super) fn check_near_codes(
+        &mut self,
+        owner: Id,
+        key: &Key,
+        ignore_case: bool,
+        is_pattern: bool,
+    ) -> Result<(), Error> {
+        let mut rivals = self.draft.caseless_twins(key)?;
+        let twins = rivals.len();
+        if owner != Id::ADMIN {
+            for spelling in near_spellings(key) {
+                rivals.extend(self.draft.get(&spelling)?.into_iter().chain(self.draft.caseless_twins(&spelling)?));
+            }
+        }
+        for (at, rival) in rivals.into_iter().enumerate() {
+            let rival = Kept::try_from(rival)?;
+            let is_anothers = owner != Id::ADMIN && rival.details.owner != owner;
+            if is_anothers || at < twins && ignore_case && !rival.has_ended(self.now) {
+                return Err(Error::Taken(key.clone()));
+            }
+        }
+        match is_pattern.then(|| self.pattern_like(key)).transpose()?.flatten() {
+            Some(rival) if rival.key != *key => Err(Error::Taken(rival.key)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A pattern that has not ended, and differs from `key` only in the names of its placeholders.
+    pub(super) fn pattern_like(&mut self, key: &Key) -> Result<Option<Kept>, Error> {
+        let mut like = self.draft.patterns_like(key)?.into_iter().map(Kept::try_from);
+        like.find(|link| !link.as_ref().is_ok_and(|link| link.has_ended(self.now))).transpose()
+    }
+
+    fn mint(&mut self, host: Option<Host>, style: CodeStyle, length: Option<u32>) -> Result<Key, Error> {
+        for _ in 0..MINT_ATTEMPTS {
+            let key = Key { host: host.clone(), code: self.minter.next(style, length, &mut self.draft) };
+            if self.is_mintable(&key)? {
+                return Ok(key);
+            }
+        }
+        Err(Error::Conflict("no free code of this length was found; ask for a longer one".into()))
+    }
+
+    /// Whether a code that shunt picked is fit, and no link in any state has or would answer for it.
+    pub(super) fn is_mintable(&mut self, key: &Key) -> Result<bool, Error> {
+        if words::is_reserved(&key.code, false, &self.judge.policy)
+            || words::is_offensive(&key.code, &self.judge.policy)
+        {
+            return Ok(false);
+        }
+        for host in key.host.iter().map(Some).chain([None]) {
+            if self.draft.holds_any_spelling(host, &key.code)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// A rank after every other pattern's.
+    pub(super) fn rank_new_pattern(&mut self) -> Result<u64, String> {
+        if self.draft.patterns() >= PATTERNS {
+            return Err(format!("is a pattern, and the table holds the most that it can, {PATTERNS}"));
+        }
+        Ok(self.draft.next_serial())
+    }
+}
+
+/// The codes whose links a visit to `key` would otherwise reach: without its slash or its closing marks, or with one.
+fn near_spellings(key: &Key) -> impl Iterator<Item = Key> {
+    let path = key.code.as_str();
+    let stems = [path, path.trim_end_matches(['.', ',', ';', ':', '!', ')'])]
+        .map(|path| path.strip_suffix('/').unwrap_or(path));
+    let spellings = stems.into_iter().flat_map(|stem| [format!("/{stem}"), format!("/{stem}/")]);
+    let codes = spellings.filter_map(|path| Code::from_path(&path).ok()).filter(|code| *code != key.code);
+    codes.map(|code| Key { host: key.host.clone(), code })
+}

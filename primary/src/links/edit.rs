@@ -1,0 +1,102 @@
+//! Changes, disables and deletes links.
+
+use shunt_engine::{Key, State};
+
+use super::kept::Kept;
+use super::request::Edit;
+use crate::caller::Caller;
+use crate::changes::Changes;
+use crate::error::Error;
+
+impl Changes<'_> {
+    /// `if_match` is the header's value.
+    pub fn edit(&mut self, caller: &Caller, key: &Key, mut edit: Edit, if_match: Option<&str>) -> Result<Kept, Error> {
+        let old = self.own_link(caller, key, if_match)?;
+        if old.details.retired {
+            return Err(Error::NotFound("link"));
+        }
+        // The admin may still lift a takedown, which frees the code.
+        if old.rules.deleted_at.is_some() && (old.details.takedown.is_none() || edit.disabled != Some(false)) {
+            return Err(Error::Conflict("the link is deleted; create it again".into()));
+        }
+        if let Some(why) = old.details.takedown.as_ref().filter(|_| !caller.is_admin()) {
+            return Err(Error::Forbidden(format!("the link was taken down, and only the admin can change it: {why}")));
+        }
+
+        let mut new = old.clone();
+        let (target, disabled) = (edit.target.take(), edit.disabled);
+        edit.apply(&mut new.rules, &mut new.details)?;
+        new.target = target.unwrap_or(new.target);
+        if let Some(disabled) = disabled {
+            let by_admin = (caller.account != old.details.owner).then(|| "disabled by the admin".to_owned());
+            new.details.takedown = new.details.takedown.or(by_admin).filter(|_| disabled);
+            new.rules.disabled = disabled;
+        }
+        if new == old {
+            return Ok(old);
+        }
+        if new.target != old.target {
+            self.judge.check_target(caller, &new.target)?;
+        } else if old.rules.state(self.now) != State::Active && !new.rules.disabled {
+            // Rules that came while the link was down have passed it by.
+            self.judge.check_lists(&new.target)?;
+        }
+        if new.target.leads_back_to(key) {
+            return Err(Error::invalid("long_url", "is the link's own address"));
+        }
+        if new.rules.ignore_case && (!old.rules.ignore_case || old.has_ended(self.now)) {
+            self.check_near_codes(old.details.owner, key, true, false)?;
+        }
+
+        let (action, detail) = match (old.rules.disabled, new.rules.disabled) {
+            (false, true) => ("link.disable", String::new()),
+            (true, false) => ("link.enable", String::new()),
+            _ if new.target != old.target => ("link.edit", format!("the target was {}", old.target.as_str())),
+            _ => ("link.edit", String::new()),
+        };
+        let new = self.save_edit(&old, new)?;
+        self.audit(caller, action, key, &detail)?;
+        Ok(new)
+    }
+
+    /// The record stays, to answer 410 and to keep its code from being minted again.
+    pub fn delete(&mut self, caller: &Caller, key: &Key, if_match: Option<&str>) -> Result<(), Error> {
+        let old = self.own_link(caller, key, if_match)?;
+        if old.rules.deleted_at.is_none() {
+            self.end(&old)?;
+            self.audit(caller, "link.delete", key, "")?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn end(&mut self, old: &Kept) -> Result<(), Error> {
+        let mut new = old.clone();
+        new.rules.deleted_at = Some(self.now);
+        new.rules.disabled = new.details.takedown.is_some();
+        self.save_edit(old, new).map(drop)
+    }
+
+    /// Disables `judged` for a reason that its owner cannot overrule, unless it has been given another target since.
+    pub(crate) fn take_down(&mut self, judged: &Kept, why: &str) -> Result<(), Error> {
+        let old = self.link(&judged.key)?.filter(|old| old.target == judged.target && old.details.takedown.is_none());
+        let Some(old) = old.filter(|old| old.rules.deleted_at.is_none()) else { return Ok(()) };
+        let mut new = old.clone();
+        (new.rules.disabled, new.details.takedown) = (true, Some(why.to_owned()));
+        self.save_edit(&old, new)?;
+        self.audit(&Caller::LOCAL, "link.takedown", &old.key, why)
+    }
+
+    pub(super) fn save_edit(&mut self, old: &Kept, mut new: Kept) -> Result<Kept, Error> {
+        new.details.revision = old.details.revision.wrapping_add(1);
+        if new.target != old.target || new.rules != old.rules {
+            new.details.fingerprint = None;
+        }
+        self.save(Some(old), new)
+    }
+
+    fn own_link(&mut self, caller: &Caller, key: &Key, if_match: Option<&str>) -> Result<Kept, Error> {
+        let link = self.link(key)?.filter(|link| caller.may_see(link.details.owner)).ok_or(Error::NotFound("link"))?;
+        let matches = |tags: &str| tags.split(',').map(str::trim).any(|tag| tag == "*" || tag == link.etag());
+        if_match.is_none_or(matches).then_some(link).ok_or(Error::Changed)
+    }
+}

@@ -1,0 +1,91 @@
+//! A link with its details, and the one way in which it is saved.
+
+use serde::{Deserialize, Serialize};
+use shunt_engine::{Key, Link, Rules, State, Target, UnixSeconds};
+
+use super::sweep::Due;
+use crate::caller::{Caller, Id};
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{decode, encode};
+use crate::reads::Reads;
+
+/// What is kept about a link for the control port alone.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    pub created_at: UnixSeconds,
+    pub owner: Id,
+    /// Counts the edits.
+    pub revision: u32,
+    pub title: Option<String>,
+    pub tags: Vec<String>,
+    /// A JSON object, as text.
+    pub metadata: Option<String>,
+    /// Why the admin or a rule disabled the link. Its owner cannot undo that.
+    pub takedown: Option<String>,
+    /// Of the request that made the link, until an edit makes it another.
+    pub(crate) fingerprint: Option<[u8; 16]>,
+    /// The sweeper has left only the code and its owner.
+    pub retired: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Kept {
+    pub key: Key,
+    pub target: Target,
+    pub rules: Rules,
+    pub serial: u64,
+    pub details: Details,
+}
+
+impl TryFrom<Link> for Kept {
+    type Error = Error;
+
+    fn try_from(Link { key, target, rules, serial, details }: Link) -> Result<Self, Error> {
+        Ok(Self { key, target, rules, serial, details: decode(&details)? })
+    }
+}
+
+impl Kept {
+    /// Changes with every edit. It leaves the serial out, which would tell an account how many links others make.
+    pub fn etag(&self) -> String {
+        format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&encode(&(&self.target, &self.details))))
+    }
+
+    /// Whether its code can be chosen again. A disabled link never ends: it is evidence.
+    pub(crate) fn has_ended(&self, now: UnixSeconds) -> bool {
+        self.details.takedown.is_none() && matches!(self.rules.state(now), State::Deleted | State::Expired)
+    }
+}
+
+impl Reads {
+    /// In any state, if it is the caller's to see.
+    pub fn link(&self, caller: &Caller, key: &Key) -> Result<Option<Kept>, Error> {
+        let link = self.table.load().get(key)?.map(Kept::try_from).transpose()?;
+        Ok(link.filter(|link| caller.may_see(link.details.owner)))
+    }
+}
+
+impl Changes<'_> {
+    pub(crate) fn link(&mut self, key: &Key) -> Result<Option<Kept>, Error> {
+        self.draft.get(key)?.map(Kept::try_from).transpose()
+    }
+
+    /// Puts `new` in the place of `old`, and keeps the listings, the sweeper's queue and the events in step.
+    pub(crate) fn save(&mut self, old: Option<&Kept>, new: Kept) -> Result<Kept, Error> {
+        let Kept { key, target, rules, serial, details } = new;
+        let link = Link { key, target, rules, serial, details: encode(&details) };
+        self.draft.put(&link)?;
+        let new = Kept { key: link.key, target: link.target, rules, serial, details };
+
+        self.relist(old, &new)?;
+        self.refile_fingerprint(old, &new)?;
+        let same = old.filter(|old| old.serial == serial);
+        let wakes = |link: &Kept| link.rules.ends_at().filter(|_| !link.rules.disabled && !link.details.retired);
+        if let Some(end) = wakes(&new).filter(|&end| same.and_then(wakes) != Some(end)) {
+            self.schedule(end, &Due::End(new.key.clone(), end));
+        }
+        self.announce_change(same, &new)?;
+        Ok(new)
+    }
+}

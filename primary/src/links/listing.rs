@@ -1,0 +1,246 @@
+//! An owner's links, newest first.
+//!
+//! Each owner has a list for each facet, sorted by serial, so a cursor is a serial and stays right while links come
+//! and go. One note holds the entries of 64 neighbouring serials, which makes a bulk import write few of them.
+
+use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt};
+use serde::{Deserialize, Serialize};
+use shunt_engine::{Host, Key, State, UnixSeconds};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::kept::Kept;
+use crate::caller::{Caller, Id};
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{NoteKey, Space, append, decode_run};
+use crate::reads::Reads;
+
+const SERIALS_PER_NOTE: u64 = 64;
+/// A page ends early once it has looked at this many links, so its cost does not follow the size of the account.
+const EXAMINED_PER_PAGE: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Facet {
+    /// All that are not deleted.
+    All,
+    Deleted,
+    Disabled,
+    /// With a start or an expiry.
+    Timed,
+    /// By the hash of the name. A listing checks the link itself.
+    Domain(u64),
+    Tag(u64),
+}
+
+impl Facet {
+    fn of(link: &Kept) -> impl Iterator<Item = Self> + Clone {
+        let (rules, is_deleted) = (link.rules, link.rules.deleted_at.is_some());
+        let fixed = [
+            Some(Self::All),
+            rules.disabled.then_some(Self::Disabled),
+            rules.starts_at.or(rules.expires_at).map(|_| Self::Timed),
+            link.key.host.as_ref().map(Self::domain),
+        ];
+        let live = fixed.into_iter().flatten().chain(link.details.tags.iter().map(|tag| Self::tag(tag)));
+        live.filter(move |_| !is_deleted).chain((is_deleted && !link.details.retired).then_some(Self::Deleted))
+    }
+
+    fn domain(host: &Host) -> Self {
+        Self::Domain(xxh3_64(host.as_str().as_bytes()))
+    }
+
+    fn tag(tag: &str) -> Self {
+        Self::Tag(xxh3_64(tag.as_bytes()))
+    }
+
+    /// The lists of all owners start with this.
+    fn prefix(self) -> NoteKey {
+        let key = Space::Listing.key();
+        match self {
+            Self::All => key.bytes("a"),
+            Self::Deleted => key.bytes("x"),
+            Self::Disabled => key.bytes("o"),
+            Self::Timed => key.bytes("e"),
+            Self::Domain(hash) => key.bytes("d").number(hash),
+            Self::Tag(hash) => key.bytes("t").number(hash),
+        }
+    }
+
+    fn note(self, owner: Id, serial: u64) -> NoteKey {
+        self.prefix().id(owner).number(serial / SERIALS_PER_NOTE)
+    }
+}
+
+/// The rest of a serial, and its link's key.
+type Entry = (u8, Key);
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    /// In the code, the target, the title or a tag, in any letter case.
+    pub text: Option<String>,
+    pub tag: Option<String>,
+    /// Without it, all but the deleted.
+    pub state: Option<State>,
+    pub domain: Option<Host>,
+}
+
+impl Filter {
+    fn narrowest_facet(&self) -> Facet {
+        match (self.state, &self.tag, &self.domain) {
+            (Some(State::Deleted), ..) => Facet::Deleted,
+            (Some(State::Disabled), ..) => Facet::Disabled,
+            (_, Some(tag), _) => Facet::tag(tag),
+            (Some(State::Expired | State::Scheduled), ..) => Facet::Timed,
+            (.., Some(host)) => Facet::domain(host),
+            _ => Facet::All,
+        }
+    }
+
+    /// `text` is in lower case.
+    fn admits(&self, link: &Kept, now: UnixSeconds) -> bool {
+        let details = &link.details;
+        let texts = [link.key.code.as_str(), link.target.as_str()].into_iter();
+        let mut texts = texts.chain(details.title.iter().chain(&details.tags).map(String::as_str));
+        self.state.is_none_or(|state| state == link.rules.state(now))
+            && self.tag.as_ref().is_none_or(|tag| details.tags.contains(tag))
+            && (self.domain.is_none() || self.domain == link.key.host)
+            && self.text.as_ref().is_none_or(|wanted| texts.any(|text| text.to_lowercase().contains(wanted)))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    pub links: Vec<Kept>,
+    /// Where the next page starts. A page may be short, even empty, and still have one.
+    pub next_cursor: Option<String>,
+}
+
+/// Where a walk over all links has got to.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Place(NoteKey);
+
+impl Reads {
+    pub fn list(
+        &self,
+        owner: Id,
+        mut filter: Filter,
+        cursor: Option<&str>,
+        limit: usize,
+        now: UnixSeconds,
+    ) -> Result<Page, Error> {
+        filter.text = filter.text.map(|text| text.to_lowercase());
+        let (facet, before) = (filter.narrowest_facet(), cursor.map_or(Ok(u64::MAX), |cursor| self.serial_in(cursor))?);
+        let (mut page, mut examined, mut last) = (Page::default(), 0, before);
+        for pair in self.notes.range(facet.note(owner, 0).0..facet.note(owner, before).successor().0).rev() {
+            let (note, value) = pair?;
+            for (serial, key) in
+                entries(&NoteKey(note.to_vec()), &value)?.into_iter().rev().filter(|entry| entry.0 < before)
+            {
+                let link =
+                    self.link(&Caller::LOCAL, &key)?.filter(|link| link.serial == serial && filter.admits(link, now));
+                if examined == EXAMINED_PER_PAGE || link.is_some() && page.links.len() == limit {
+                    return Ok(Page { next_cursor: Some(self.cursor_at(last)), ..page });
+                }
+                page.links.extend(link);
+                (examined, last) = (examined + 1, serial);
+            }
+        }
+        Ok(page)
+    }
+
+    /// Encrypted, since a serial would tell an account how many links others make.
+    fn cursor_at(&self, serial: u64) -> String {
+        let mut block = u128::from(serial).to_be_bytes().into();
+        self.cursors.encrypt_block(&mut block);
+        format!("{:032x}", u128::from_be_bytes(block.into()))
+    }
+
+    fn serial_in(&self, cursor: &str) -> Result<u64, Error> {
+        let serial = u128::from_str_radix(cursor, 16).ok().and_then(|number| {
+            let mut block = number.to_be_bytes().into();
+            self.cursors.decrypt_block(&mut block);
+            u128::from_be_bytes(block.into()).try_into().ok()
+        });
+        serial.ok_or_else(|| Error::invalid("cursor", "is not the `next_cursor` of a page"))
+    }
+
+    /// The next few links of all owners that are not deleted, and where to go on. `None` at the end.
+    pub(crate) fn walk(&self, from: Option<&Place>) -> Result<Option<(Vec<Kept>, Place)>, Error> {
+        const NOTES: usize = 16;
+        let all = Facet::All.prefix().all();
+        let (mut links, mut place) = (Vec::new(), None);
+        for pair in self.notes.range(from.map_or(all.start, |place| place.0.clone()).0..all.end.0).take(NOTES) {
+            let (note, value) = pair?;
+            let note = NoteKey(note.to_vec());
+            // A damaged record answers 503, so it needs no verdict, and must not hold up the others'.
+            let read = |(_, key): (u64, Key)| self.link(&Caller::LOCAL, &key).ok().flatten();
+            links.extend(entries(&note, &value)?.into_iter().filter_map(read));
+            place = Some(Place(note.successor()));
+        }
+        Ok(place.map(|place| (links, place)))
+    }
+}
+
+/// Serials and keys, oldest first.
+fn entries(note: &NoteKey, value: &[u8]) -> Result<Vec<(u64, Key)>, Error> {
+    let first = note.last_number() * SERIALS_PER_NOTE;
+    let mut entries: Vec<_> =
+        decode_run::<Entry>(value)?.into_iter().map(|(rest, key)| (first + u64::from(rest), key)).collect();
+    entries.sort_unstable_by_key(|&(serial, _)| serial);
+    entries.dedup_by_key(|&mut (serial, _)| serial);
+    Ok(entries)
+}
+
+/// Lists new links that are in no facet but [`Facet::All`], with one update for each note. A bulk import makes millions.
+#[derive(Default)]
+pub(super) struct PlainEntries {
+    serial: u64,
+    run: Vec<u8>,
+}
+
+impl PlainEntries {
+    pub fn add(&mut self, changes: &mut Changes<'_>, serial: u64, key: &Key) -> Result<(), Error> {
+        if serial / SERIALS_PER_NOTE != self.serial / SERIALS_PER_NOTE {
+            self.flush(changes)?;
+        }
+        self.serial = serial;
+        append(&mut self.run, &((serial % SERIALS_PER_NOTE) as u8, key));
+        Ok(())
+    }
+
+    pub fn flush(&mut self, changes: &mut Changes<'_>) -> Result<(), Error> {
+        if self.run.is_empty() {
+            return Ok(());
+        }
+        changes.update(Facet::All.note(Id::ADMIN, self.serial), |value| {
+            // Both start with the version.
+            value.extend(self.run.drain(..).skip(usize::from(!value.is_empty())));
+            Ok(())
+        })
+    }
+}
+
+impl Changes<'_> {
+    pub(super) fn relist(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
+        let rest = |link: &Kept| (link.serial % SERIALS_PER_NOTE) as u8;
+        let shares = |link: &Kept, facet| {
+            old.is_some_and(|old| old.serial == new.serial) && Facet::of(link).any(|own| own == facet)
+        };
+        if let Some(old) = old {
+            for facet in Facet::of(old).filter(|&facet| !shares(new, facet)) {
+                self.update(facet.note(old.details.owner, old.serial), |value| {
+                    let entries = decode_run::<Entry>(&std::mem::take(value))?;
+                    entries.iter().filter(|entry| entry.0 != rest(old)).for_each(|entry| append(value, entry));
+                    Ok(())
+                })?;
+            }
+        }
+        for facet in Facet::of(new).filter(|&facet| !old.is_some_and(|old| shares(old, facet))) {
+            self.update(facet.note(new.details.owner, new.serial), |value| {
+                append(value, &(rest(new), &new.key));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,23 @@
+//! Links: making, changing, listing and ending them.
+
+mod address;
+mod create;
+mod edit;
+mod import;
+mod kept;
+mod listing;
+mod mint;
+mod permutation;
+mod request;
+mod sweep;
+mod words;
+
+pub use address::{parse_host, parse_target};
+pub use create::Created;
+pub use import::{ImportBatch, ImportRow, ImportRules, Imported, Verdict};
+pub use kept::{Details, Kept};
+pub(crate) use listing::Place;
+pub use listing::{Filter, Page};
+pub(crate) use mint::Minter;
+pub use request::{Edit, EditRequest, LinkRequest, NewLink};
+pub(crate) use sweep::{Due, sweep};

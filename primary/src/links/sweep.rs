@@ -1,0 +1,85 @@
+//! The sweeper. It works from a queue in the order of time, so its cost follows what has ended, not what exists.
+
+use serde::{Deserialize, Serialize};
+use shunt_engine::{Key, Rules, State, UnixSeconds};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::kept::{Details, Kept};
+use crate::audit::AuditEntry;
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{NoteKey, Space, encode};
+use crate::primary::Primary;
+use crate::reads::scan;
+use crate::webhooks::EventKind;
+
+const BATCH: usize = 1000;
+const AUDIT_SECONDS: u64 = 400 * 86_400;
+
+/// Each is checked again when its time comes, so an edit need not find and remove it.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Due {
+    /// A link expires, or was deleted, at this time.
+    End(Key, UnixSeconds),
+    /// A link that ended at this time has answered 410 for long enough.
+    Retire(Key, UnixSeconds),
+    /// The answer for an `Idempotency-Key`.
+    Answer(NoteKey),
+}
+
+/// Does a batch of what is due from the time `from` on. Returns whether there may be more.
+pub(crate) fn sweep(primary: &Primary, from: UnixSeconds, now: UnixSeconds) -> Result<bool, Error> {
+    let notes = &primary.reads().notes;
+    let keys = Space::Due.key().number(from)..Space::Due.key().number(now + 1);
+    let due: Vec<(NoteKey, Due)> = scan(notes, keys).take(BATCH).collect::<Result<_, _>>()?;
+    let entries = scan::<AuditEntry>(notes, Space::Audit.key().all()).take(if from == 0 { BATCH } else { 0 });
+    let entries = entries.take_while(|pair| !pair.as_ref().is_ok_and(|(_, entry)| now < entry.at + AUDIT_SECONDS));
+    let old_entries: Vec<NoteKey> = entries.map(|pair| Ok(pair?.0)).collect::<Result<_, Error>>()?;
+    if due.is_empty() && old_entries.is_empty() {
+        return Ok(false);
+    }
+    primary.write_and_wait(|changes| {
+        old_entries.into_iter().for_each(|note| changes.remove(note));
+        for (note, due) in due {
+            changes.remove(note);
+            match changes.settle_due(due) {
+                // The scrub reports a damaged link, and it must not hold up the queue.
+                Ok(()) | Err(Error::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    })
+}
+
+impl Changes<'_> {
+    pub(crate) fn schedule(&mut self, at: UnixSeconds, due: &Due) {
+        self.set(Space::Due.key().number(at.max(self.now)).bytes(xxh3_128(&encode(due)).to_be_bytes()), due);
+    }
+
+    fn settle_due(&mut self, due: Due) -> Result<(), Error> {
+        let (key, end) = match &due {
+            Due::Answer(note) => return self.forget_answer(note.clone()),
+            Due::End(key, end) | Due::Retire(key, end) => (key, *end),
+        };
+        let link = self.link(key)?.filter(|link| link.rules.ends_at() == Some(end));
+        let Some(link) = link.filter(|link| !link.rules.disabled && !link.details.retired) else { return Ok(()) };
+        let retires_at = end.saturating_add(self.judge.policy.gone_seconds);
+        if matches!(due, Due::End(..)) && link.rules.state(self.now) == State::Expired {
+            self.announce(EventKind::Expired, &link)?;
+        }
+        if self.now < retires_at {
+            self.schedule(retires_at, &Due::Retire(link.key, end));
+            return Ok(());
+        }
+        let marker = Kept {
+            key: link.key.clone(),
+            target: "/".to_owned().try_into().expect("a slash is a target"),
+            // So long ago that visitors get 404, whatever `gone_seconds` becomes.
+            rules: Rules { deleted_at: Some(0), ..Rules::default() },
+            serial: link.serial,
+            details: Details { owner: link.details.owner, retired: true, ..Details::default() },
+        };
+        self.save(Some(&link), marker).map(drop)
+    }
+}

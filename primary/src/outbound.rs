@@ -1,0 +1,27 @@
+//! Requests to services that the operator has named. shunt never fetches a link's target.
+
+use std::time::Duration;
+
+use crate::links::parse_target;
+
+/// Follows no redirect, so a request goes only where it was configured to.
+pub(crate) fn agent(time_limit: Option<Duration>) -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    config.user_agent("shunt").timeout_global(time_limit).build().into()
+}
+
+pub(crate) fn service_url(text: &str) -> Result<String, String> {
+    let url = parse_target(text)?.as_str().to_owned();
+    let is_whole = url.parse::<ureq::http::Uri>().is_ok_and(|uri| uri.host().is_some());
+    is_whole.then_some(url).ok_or_else(|| "must be an `http` or `https` address".into())
+}
+
+/// The body of an answer with a 2xx status.
+pub(crate) fn body_of(sent: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Result<Vec<u8>, String> {
+    const BODY_BYTES: u64 = 1 << 20;
+    let mut response = sent.map_err(|error| error.to_string())?;
+    if !response.status().is_success() {
+        return Err(format!("it answered {}", response.status()));
+    }
+    response.body_mut().with_config().limit(BODY_BYTES).read_to_vec().map_err(|error| error.to_string())
+}

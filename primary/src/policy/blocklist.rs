@@ -1,0 +1,146 @@
+//! Files of blocked hosts and addresses.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use hashbrown::HashSet;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::reach::{Reach, canonical_host};
+
+/// For each file. The rest are counted.
+const REPORTED_LINES: usize = 5;
+
+/// Holds hashes, so that a list of millions stays small.
+#[derive(Default)]
+pub(crate) struct Blocklist {
+    entries: HashSet<u128>,
+    /// Of the entries, in any order.
+    pub digest: u64,
+}
+
+impl Blocklist {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// A host stands for its subdomains too. An address with no query stands for any query.
+    pub(super) fn holds(&self, reach: &Reach) -> bool {
+        let has = |entry: &str| self.entries.contains(&xxh3_128(entry.as_bytes()));
+        !self.is_empty()
+            && (reach.host_and_parents().any(has) || has(&page(reach, None)) || has(&page(reach, reach.query())))
+    }
+
+    /// Returns the numbers of the lines that hold no host or address.
+    fn add(&mut self, text: &str) -> Vec<usize> {
+        let mut unusable = Vec::new();
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+            let words = line.split([' ', '\t', '\r']).filter(|word| !word.is_empty());
+            let words: Vec<&str> = words.take_while(|word| !word.starts_with(['#', '!'])).collect();
+            let named = match words[..] {
+                // A hosts file puts the address that its names are sent to before them.
+                ["0.0.0.0" | "127.0.0.1" | "::" | "::1", _, ..] => &words[1..],
+                [] | [_] => &words[..],
+                _ => &[""],
+            };
+            match named.iter().map(|word| entry(word)).collect::<Option<Vec<String>>>() {
+                Some(entries) => entries.iter().for_each(|entry| self.insert(entry)),
+                None => unusable.push(number),
+            }
+        }
+        unusable
+    }
+
+    fn insert(&mut self, entry: &str) {
+        let hash = xxh3_128(entry.as_bytes());
+        if self.entries.insert(hash) {
+            self.digest ^= hash as u64;
+        }
+    }
+}
+
+/// Without the scheme, the port and the fragment, and with its escapes decoded, as none of those leads elsewhere.
+fn page(reach: &Reach, query: Option<&str>) -> String {
+    let rest = [reach.path().trim_end_matches('/'), "?", query.unwrap_or_default()].concat();
+    format!("{}/{}", reach.host, percent_encoding::percent_decode_str(&rest).decode_utf8_lossy())
+}
+
+fn entry(word: &str) -> Option<String> {
+    let word = word.trim_matches(['"', ',', ';']);
+    if !word.contains('/') {
+        // A lone label is a header such as `domain`, far more often than it is meant to block a whole top level.
+        return canonical_host(word.strip_prefix("*.").unwrap_or(word))
+            .filter(|host| host.contains(['.', ':']) || host == "localhost");
+    }
+    let reach = Reach::of(&if word.contains("://") { word.to_owned() } else { format!("http://{word}") })?;
+    let is_range = reach.host.parse::<std::net::IpAddr>().is_ok()
+        && !word.contains("://")
+        && reach.path()[1..].parse::<u8>().is_ok();
+    let is_site = reach.path() == "/" && reach.query().is_none();
+    (!is_range).then(|| if is_site { reach.host.clone() } else { page(&reach, reach.query()) })
+}
+
+/// The files, and how they looked when last read.
+pub(crate) struct Watched {
+    files: Vec<PathBuf>,
+    stamps: Vec<Option<(SystemTime, u64)>>,
+}
+
+impl Watched {
+    pub fn new(files: Vec<PathBuf>) -> Self {
+        Self { files, stamps: Vec::new() }
+    }
+
+    /// `None` when no file has changed since the last call.
+    pub fn reload(&mut self) -> io::Result<Option<Blocklist>> {
+        let stamp = |file| fs::metadata(file).and_then(|metadata| Ok((metadata.modified()?, metadata.len()))).ok();
+        let stamps: Vec<_> = self.files.iter().map(stamp).collect();
+        if std::mem::replace(&mut self.stamps, stamps) == self.stamps {
+            return Ok(None);
+        }
+        let mut list = Blocklist::default();
+        for file in &self.files {
+            let name = file.display();
+            let text =
+                fs::read_to_string(file).map_err(|cause| io::Error::other(format!("cannot read {name}: {cause}")))?;
+            let unusable = list.add(&text);
+            if !unusable.is_empty() {
+                let first = &unusable[..unusable.len().min(REPORTED_LINES)];
+                tracing::warn!("{name}: {} lines hold no host or address, starting with {first:?}", unusable.len());
+            }
+        }
+        tracing::info!("the block lists hold {} entries", list.entries.len());
+        Ok(Some(list))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_and_addresses_are_read_in_the_usual_spellings() {
+        let mut list = Blocklist::default();
+        let text = "\u{feff}domain\r\nBad.example. # why\r\n\n0.0.0.0 a.test\tb.test\n*.wild.test\n\"café.test\",\n203.0.113.7\n\
+                    http://host.test/phish/\nhost.test/q?id=1\nhttps://whole.test/\n! note\n198.51.100.0/24\ntwo words";
+        assert_eq!(list.add(text), [1, 12, 13]);
+        let holds = |address: &str| list.holds(&Reach::of(&format!("https://{address}")).unwrap());
+        for blocked in [
+            "x.BAD.example./a",
+            "b.test",
+            "wild.test",
+            "xn--caf-dma.test",
+            "3405803783",
+            "[::ffff:203.0.113.7]",
+            "host.test:8443/%70hish?any#x",
+            "host.test/q?id=1",
+            "whole.test/x",
+        ] {
+            assert!(holds(blocked), "{blocked}");
+        }
+        for free in ["notbad.example", "host.test", "host.test/phishing", "host.test/q?id=2", "bad.example@ok.test"] {
+            assert!(!holds(free), "{free}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Where a browser goes for an address, by the URL standard. No name is ever looked up.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use url::{Host, Url};
+
+/// Names that only a local network resolves.
+const LOCAL_SUFFIXES: [&str; 6] = ["localhost", "local", "internal", "lan", "home.arpa", "localdomain"];
+
+pub(crate) struct Reach {
+    url: Url,
+    /// In lower case, with no final dot. An address is in its one usual spelling.
+    pub host: String,
+    ip: Option<IpAddr>,
+}
+
+impl Reach {
+    /// `None` for an address with no host, such as a relative one.
+    pub fn of(address: &str) -> Option<Self> {
+        let url = Url::parse(address).ok()?;
+        let (host, ip) = canonical(&url.host()?.to_owned());
+        Some(Self { url, host, ip })
+    }
+
+    /// `a.b.example`, `b.example`, `example`.
+    pub fn host_and_parents(&self) -> impl Iterator<Item = &str> {
+        let dots = self.host.match_indices('.').filter(|_| self.ip.is_none());
+        [self.host.as_str()].into_iter().chain(dots.map(|(at, _)| &self.host[at + 1..]))
+    }
+
+    pub fn path(&self) -> &str {
+        self.url.path()
+    }
+
+    pub fn query(&self) -> Option<&str> {
+        self.url.query()
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        !self.url.username().is_empty() || self.url.password().is_some()
+    }
+
+    /// The two default ports count as one, since a site usually answers on both.
+    pub fn is_same_site(&self, other: &Self) -> bool {
+        self.host == other.host && self.url.port() == other.url.port()
+    }
+
+    pub fn is_listener(&self, listener: SocketAddr) -> bool {
+        let is_here = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
+        let names_here = self.ip.is_some_and(is_here) || self.host_and_parents().last() == Some("localhost");
+        self.url.port_or_known_default() == Some(listener.port())
+            && (self.ip == Some(listener.ip()) || names_here && is_here(listener.ip()))
+    }
+
+    pub fn is_private(&self) -> bool {
+        match self.ip {
+            Some(IpAddr::V4(ip)) => is_private_v4(ip),
+            Some(IpAddr::V6(ip)) => match ip.segments() {
+                // NAT64 and 6to4 lead to the IPv4 address inside them.
+                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                    is_private_v4((u32::from(high) << 16 | u32::from(low)).into())
+                }
+                [first, ..] => first & 0xe000 != 0x2000,
+            },
+            None => !self.host.contains('.') || self.host_and_parents().any(|name| LOCAL_SUFFIXES.contains(&name)),
+        }
+    }
+}
+
+fn is_private_v4(ip: Ipv4Addr) -> bool {
+    let is_special = matches!(ip.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
+    is_special || ip.is_private() || ip.is_loopback() || ip.is_link_local()
+}
+
+fn canonical(host: &Host) -> (String, Option<IpAddr>) {
+    let ip = match *host {
+        Host::Domain(ref name) => return (name.trim_end_matches('.').to_ascii_lowercase(), None),
+        Host::Ipv4(ip) => IpAddr::from(ip),
+        Host::Ipv6(ip) => ip.to_canonical(),
+    };
+    (ip.to_string(), Some(ip))
+}
+
+/// A host as rules and lists write it, in the spelling of [`Reach::host`].
+pub(super) fn canonical_host(text: &str) -> Option<String> {
+    let host = text.parse().map(Host::Ipv6).or_else(|_| Host::parse(text)).ok()?;
+    let (name, ip) = canonical(&host);
+    (ip.is_some() || shunt_engine::Host::new(&name).is_ok()).then_some(name)
+}

@@ -1,0 +1,45 @@
+//! The operator's own service: `{"urls": [...]}` in, `{"results": [{"safe": false, "reason": "..."}]}` out.
+
+use std::time::Instant;
+
+use serde::Deserialize;
+
+use super::{Reputation, time_left};
+use crate::outbound;
+
+pub struct Hook {
+    agent: ureq::Agent,
+    url: String,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    results: Vec<Verdict>,
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    safe: bool,
+    reason: Option<String>,
+}
+
+impl Hook {
+    pub fn new(url: &str) -> Result<Self, String> {
+        Ok(Self { agent: outbound::agent(None), url: outbound::service_url(url)? })
+    }
+}
+
+impl Reputation for Hook {
+    fn check(&self, addresses: &[&str], deadline: Instant) -> Result<Vec<Option<String>>, String> {
+        let request = self.agent.post(&self.url).config().timeout_global(Some(time_left(deadline)?)).build();
+        let sent = request.content_type("application/json").send(serde_json::json!({"urls": addresses}).to_string());
+        let answer: Answer = serde_json::from_slice(&outbound::body_of(sent)?)
+            .map_err(|error| format!("its answer is wrong: {error}"))?;
+        if answer.results.len() != addresses.len() {
+            return Err(format!("it gave {} results for {} addresses", answer.results.len(), addresses.len()));
+        }
+        let threat =
+            |verdict: Verdict| (!verdict.safe).then(|| verdict.reason.unwrap_or_else(|| "no reason given".into()));
+        Ok(answer.results.into_iter().map(threat).collect())
+    }
+}

@@ -1,0 +1,220 @@
+//! Change events. Each is stored in the log record of its change, and is sent until its receiver takes it.
+
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hashbrown::HashMap;
+use hmac::{Hmac, Mac};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::Sha256;
+use shunt_engine::{Key, Target, UnixSeconds};
+
+use crate::caller::{Caller, Id, random_bytes};
+use crate::changes::Changes;
+use crate::error::{Error, InField};
+use crate::json::rfc_3339;
+use crate::keyspace::{NoteKey, Space};
+use crate::links::Kept;
+use crate::outbound;
+use crate::primary::Primary;
+use crate::reads::{Reads, scan};
+use crate::writer::unix_now;
+
+const MOST_WEBHOOKS: usize = 16;
+const EVENTS_PER_REQUEST: usize = 100;
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// An event that a receiver has not taken for this long is dropped, so that a dead one does not fill the disk.
+const KEPT_SECONDS: u64 = 7 * 86_400;
+const COUNTER: &str = "events";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Created,
+    Edited,
+    Disabled,
+    Expired,
+    Deleted,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Webhook {
+    pub id: Id,
+    pub url: String,
+    /// Empty for all.
+    pub events: Vec<EventKind>,
+    secret: [u8; 32],
+}
+
+impl Webhook {
+    /// In the spelling of the Standard Webhooks libraries.
+    pub fn secret(&self) -> String {
+        format!("whsec_{}", BASE64_STANDARD.encode(self.secret))
+    }
+
+    fn wants(&self, kind: EventKind) -> bool {
+        self.events.is_empty() || self.events.contains(&kind)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Event {
+    kind: EventKind,
+    at: UnixSeconds,
+    owner: Id,
+    key: Key,
+    target: Target,
+}
+
+/// Each webhook has a queue of its own, so one that is down holds back no other.
+fn queue(webhook: Id) -> NoteKey {
+    Space::Event.key().id(webhook)
+}
+
+impl Reads {
+    pub fn webhooks(&self) -> Vec<Webhook> {
+        self.judge.load().registry.webhooks.clone()
+    }
+
+    /// When the oldest event that the receiver has not taken happened.
+    pub fn waiting_since(&self, webhook: Id) -> Result<Option<UnixSeconds>, Error> {
+        Ok(scan::<Event>(&self.notes, queue(webhook).all()).next().transpose()?.map(|(_, event)| event.at))
+    }
+}
+
+impl Changes<'_> {
+    pub fn add_webhook(&mut self, caller: &Caller, url: &str, events: Vec<EventKind>) -> Result<Webhook, Error> {
+        let url = outbound::service_url(url).in_field("url")?;
+        if self.judge.registry.webhooks.len() >= MOST_WEBHOOKS {
+            return Err(Error::Conflict(format!("there are {MOST_WEBHOOKS} webhooks; remove one first")));
+        }
+        let webhook = Webhook { id: Id::random(), url, events, secret: random_bytes() };
+        self.change_registry(|registry| registry.webhooks.push(webhook.clone()));
+        self.audit(caller, "webhook.add", webhook.id, "")?;
+        Ok(webhook)
+    }
+
+    /// Its queue is cleared in the background.
+    pub fn remove_webhook(&mut self, caller: &Caller, id: Id) -> Result<(), Error> {
+        let at = self
+            .judge
+            .registry
+            .webhooks
+            .iter()
+            .position(|webhook| webhook.id == id)
+            .ok_or(Error::NotFound("webhook"))?;
+        self.change_registry(|registry| _ = registry.webhooks.remove(at));
+        self.set(Space::Abandoned.key().id(id), &id);
+        self.audit(caller, "webhook.remove", id, "")
+    }
+
+    pub(crate) fn announce_change(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
+        let kind = match old.map(|old| old.rules) {
+            _ if new.details.retired => return Ok(()),
+            None => EventKind::Created,
+            Some(old) if old.deleted_at.is_none() && new.rules.deleted_at.is_some() => EventKind::Deleted,
+            Some(old) if !old.disabled && new.rules.disabled => EventKind::Disabled,
+            Some(_) => EventKind::Edited,
+        };
+        self.announce(kind, new)
+    }
+
+    pub(crate) fn announce(&mut self, kind: EventKind, link: &Kept) -> Result<(), Error> {
+        let wanting = self.judge.registry.webhooks.iter().filter(|webhook| webhook.wants(kind));
+        let receivers: Vec<Id> = wanting.map(|webhook| webhook.id).collect();
+        if !receivers.is_empty() {
+            let (key, target, number) = (link.key.clone(), link.target.clone(), self.count(COUNTER)?);
+            let event = Event { kind, at: self.now, owner: link.details.owner, key, target };
+            receivers.into_iter().for_each(|id| self.set(queue(id).number(number), &event));
+        }
+        Ok(())
+    }
+}
+
+/// Sends one webhook's events, in order.
+pub(crate) struct Courier {
+    agent: ureq::Agent,
+    /// The next event's number is above this. It keeps a look at the queue from passing all that were removed.
+    sent: u64,
+    pause: Duration,
+    resumes: Instant,
+}
+
+pub(crate) type Couriers = HashMap<Id, std::thread::JoinHandle<()>>;
+
+impl Courier {
+    pub fn new() -> Self {
+        Self { agent: outbound::agent(Some(REQUEST_TIME)), sent: 0, pause: Duration::ZERO, resumes: Instant::now() }
+    }
+
+    /// Returns whether there may be more to send at once.
+    pub fn deliver(
+        &mut self,
+        primary: &Primary,
+        webhook: &Webhook,
+        short_url: &dyn Fn(&Key) -> String,
+    ) -> Result<bool, Error> {
+        let keys = queue(webhook.id).number(self.sent + 1)..queue(webhook.id).all().end;
+        let due = if Instant::now() < self.resumes { 0 } else { EVENTS_PER_REQUEST };
+        let events: Vec<(NoteKey, Event)> = scan(&primary.reads().notes, keys).take(due).collect::<Result<_, _>>()?;
+        let Some((last_note, last)) = events.last() else { return Ok(false) };
+        let last_number = last_note.last_number();
+        if unix_now() >= last.at + KEPT_SECONDS {
+            tracing::error!(
+                "webhook {}: dropping {} events that it has not taken for seven days",
+                webhook.id,
+                events.len()
+            );
+        } else if let Err(cause) = self.send(webhook, &events, short_url) {
+            self.pause = (self.pause * 2).clamp(Duration::from_secs(1), LONGEST_PAUSE);
+            self.resumes = Instant::now() + self.pause;
+            tracing::warn!("webhook {}: {cause}; trying again in {} s", webhook.id, self.pause.as_secs());
+            return Ok(false);
+        }
+        remove(primary, events.into_iter().map(|(note, _)| note).collect())?;
+        (self.sent, self.pause) = (last_number, Duration::ZERO);
+        Ok(true)
+    }
+
+    fn send(
+        &self,
+        webhook: &Webhook,
+        events: &[(NoteKey, Event)],
+        short_url: &dyn Fn(&Key) -> String,
+    ) -> Result<(), String> {
+        let shown = events.iter().map(|(note, Event { kind, at, owner, key, target })| {
+            let link = json!({"code": key.code.to_text(), "domain": key.host, "short_url": short_url(key), "long_url": target, "account": owner.to_string()});
+            json!({"id": note.last_number(), "type": kind, "at": rfc_3339(*at), "link": link})
+        });
+        let body = json!({"events": shown.collect::<Vec<_>>()}).to_string();
+        let [first, last] = [&events[0], &events[events.len() - 1]].map(|(note, _)| note.last_number());
+        let (id, time) = (format!("{}-{first}-{last}", webhook.id), unix_now().to_string());
+        let signer = Hmac::<Sha256>::new_from_slice(&webhook.secret).expect("any length is a key");
+        let signature =
+            BASE64_STANDARD.encode(signer.chain_update(format!("{id}.{time}.{body}")).finalize().into_bytes());
+        let request = self.agent.post(&webhook.url).content_type("application/json").header("webhook-id", id);
+        let request = request.header("webhook-timestamp", time).header("webhook-signature", format!("v1,{signature}"));
+        let status = request.send(body).map_err(|error| error.to_string())?.status();
+        status.is_success().then_some(()).ok_or_else(|| format!("it answered {status}"))
+    }
+}
+
+/// Clears a part of a removed webhook's queue. Returns whether there may be more.
+pub(crate) fn clear_abandoned(primary: &Primary) -> Result<bool, Error> {
+    let notes = &primary.reads().notes;
+    let Some((mark, id)) = scan::<Id>(notes, Space::Abandoned.key().all()).next().transpose()? else {
+        return Ok(false);
+    };
+    let events = scan::<Event>(notes, queue(id).all()).take(100 * EVENTS_PER_REQUEST).map(|pair| Ok(pair?.0));
+    let events: Vec<NoteKey> = events.collect::<Result<_, Error>>()?;
+    remove(primary, if events.is_empty() { vec![mark] } else { events }).map(|()| true)
+}
+
+fn remove(primary: &Primary, notes: Vec<NoteKey>) -> Result<(), Error> {
+    primary.write_and_wait(|changes| {
+        notes.into_iter().for_each(|note| changes.remove(note));
+        Ok(())
+    })
+}

@@ -1,0 +1,133 @@
+//! The ordered store for what only the writer and the control port need, such as accounts and listings.
+//!
+//! Notes are changes in the log like any other, so the tree needs no log of its own. A checkpoint flushes it, together
+//! with its position in the log, before the log is cut. Replaying a note that it already holds changes nothing.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use lsm_tree::compaction::Leveled;
+use lsm_tree::{AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter, Slice};
+
+use crate::error::Error;
+
+const FOLDER: &str = "notes";
+/// Below every key of the writer's.
+const POSITION: &[u8] = b"\0position";
+const CACHE_BYTES: u64 = 8 << 20;
+const OPEN_FILES: usize = 32;
+/// Only the newest value of a key is ever read, so older ones may go at once.
+const NEWEST: SeqNo = SeqNo::MAX;
+/// For each checkpoint. The rest waits for the next.
+const COMPACTIONS: usize = 8;
+/// How often a check starts again because a server replaced the files under it.
+const CHECK_ATTEMPTS: usize = 5;
+
+/// Shows only what is durable. It can be read from any thread.
+#[derive(Clone)]
+pub struct Notes {
+    tree: AnyTree,
+    folder: PathBuf,
+    sequence: SequenceNumberCounter,
+}
+
+impl Notes {
+    /// The tree must hold every log record up to `applied`.
+    pub(crate) fn open(directory: &Path, applied: u64) -> Result<Self, Error> {
+        let folder = directory.join(FOLDER);
+        let current = folder.join("current");
+        if !current.exists() {
+            if applied > 0 {
+                return Err(Error::Missing { file: current });
+            }
+            // What a first start that was cut short may have left.
+            _ = fs::remove_dir_all(&folder);
+        }
+        let sequence = SequenceNumberCounter::default();
+        let config = Config::new(&folder, sequence.clone(), SequenceNumberCounter::default())
+            .use_cache(Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)))
+            .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_FILES))));
+        let tree = config.open().map_err(|error| failure(&folder, error))?;
+        sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
+        let notes = Self { tree, folder, sequence };
+        let position = notes.get(POSITION)?.and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?)));
+        if position.unwrap_or(0) < applied {
+            return Err(Error::damaged(notes.folder, 0, "it is older than the manifest"));
+        }
+        Ok(notes)
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Slice>, Error> {
+        self.tree.get(key, NEWEST).map_err(|error| failure(&self.folder, error))
+    }
+
+    /// Keys and values, in the order of the keys.
+    pub fn range(&self, keys: Range<Vec<u8>>) -> impl DoubleEndedIterator<Item = Result<(Slice, Slice), Error>> {
+        self.tree.range(keys, NEWEST, None).map(|pair| pair.into_inner().map_err(|error| failure(&self.folder, error)))
+    }
+
+    pub(crate) fn apply(&self, payload: &[u8]) {
+        for (key, value) in shunt_engine::notes(payload) {
+            match value {
+                [] => self.tree.remove(key, self.sequence.next()),
+                _ => self.tree.insert(key, value, self.sequence.next()),
+            };
+        }
+    }
+
+    /// Sets the notes up to log record `applied` aside, for [`Notes::flush`].
+    pub(crate) fn seal(&self, applied: u64) {
+        self.tree.insert(POSITION, applied.to_le_bytes(), self.sequence.next());
+        self.tree.rotate_memtable();
+    }
+
+    /// After an error the notes are still in memory, and the next flush writes them to new files.
+    pub(crate) fn flush(&self) -> Result<(), Error> {
+        self.tree.flush(&self.tree.get_flush_lock(), NEWEST).map(drop).map_err(|error| failure(&self.folder, error))
+    }
+
+    pub(crate) fn compact(&self) -> Result<(), Error> {
+        for _ in 0..COMPACTIONS {
+            let before = self.tree.current_version().id();
+            self.tree.compact(Arc::new(Leveled::default()), NEWEST).map_err(|error| failure(&self.folder, error))?;
+            if self.tree.current_version().id() == before {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn failure(folder: &Path, error: lsm_tree::Error) -> Error {
+    match error {
+        lsm_tree::Error::Io(cause) => Error::io(folder, cause),
+        lsm_tree::Error::InvalidVersion(version) => Error::Version { file: folder.into(), version: version.into() },
+        other => Error::damaged(folder.into(), 0, other),
+    }
+}
+
+/// Reads every note. It works on a temporary copy, because opening a tree removes the files that it does not know.
+pub fn check_notes(directory: &Path, applied: u64) -> Result<(), Error> {
+    let folder = directory.join(FOLDER);
+    let read_copy = || {
+        let copy = tempfile::tempdir().map_err(|cause| Error::io(&std::env::temp_dir(), cause))?;
+        copy_folder(&folder, &copy.path().join(FOLDER)).map_err(|cause| Error::io(&folder, cause))?;
+        let read = Notes::open(copy.path(), applied)
+            .and_then(|notes| notes.range(Vec::new()..vec![u8::MAX]).try_for_each(|pair| pair.map(drop)));
+        read.map_err(|error| {
+            Error::damaged(folder.clone(), 0, error.to_string().replace(&*copy.path().to_string_lossy(), "its copy"))
+        })
+    };
+    (1..CHECK_ATTEMPTS).fold(read_copy(), |outcome, _| outcome.or_else(|_| read_copy()))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        let to = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() { copy_folder(&entry.path(), &to) } else { fs::copy(entry.path(), to).map(drop) }
+    })
+}

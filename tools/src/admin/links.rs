@@ -1,0 +1,149 @@
+//! `shunt link`.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::Call;
+
+#[derive(clap::Subcommand)]
+pub enum Link {
+    /// Make a link
+    Create(New),
+    /// Show a link
+    Get(Named),
+    /// List links, newest first
+    List {
+        /// Text in the code, the target, the title or a tag
+        #[arg(long, short = 'q', value_name = "TEXT")]
+        search: Option<String>,
+        #[arg(long)]
+        tag: Option<String>,
+        /// [default: all but the deleted]
+        #[arg(long, value_parser = ["active", "scheduled", "expired", "disabled", "deleted"])]
+        state: Option<String>,
+        #[arg(long, value_name = "HOST")]
+        domain: Option<String>,
+        /// Whose links [default: the key's own]
+        #[arg(long, value_name = "ID")]
+        account: Option<String>,
+        #[arg(long, value_name = "N", default_value_t = 100)]
+        limit: usize,
+    },
+    /// Change a link
+    Edit {
+        #[command(flatten)]
+        link: Named,
+        /// The new target
+        #[arg(long, value_name = "URL", alias = "to")]
+        long_url: Option<String>,
+        #[command(flatten)]
+        fields: Fields,
+        /// Remove a field's value
+        #[arg(long, value_name = "FIELD", value_parser = ["expires_at", "starts_at", "max_age", "title", "tags", "metadata"])]
+        clear: Vec<String>,
+    },
+    /// Take a link down, and keep its record
+    Disable(Named),
+    /// Put a disabled link back up
+    Enable(Named),
+    /// Delete a link
+    Delete(Named),
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    code: String,
+    /// The link's domain, if it has one
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+}
+
+#[derive(clap::Args, Serialize)]
+pub struct New {
+    /// The target
+    long_url: String,
+    /// The code [default: minted]
+    #[arg(long, value_name = "CODE")]
+    alias: Option<String>,
+    /// The one host on which the link answers
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+    #[arg(long, value_parser = ["sequence", "random"])]
+    code_style: Option<String>,
+    #[arg(long, value_name = "N")]
+    code_length: Option<u32>,
+    /// Show the link from the same request, if there is one, and make no other
+    #[arg(long)]
+    dedupe: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    fields: Fields,
+}
+
+#[derive(clap::Args, Serialize)]
+pub struct Fields {
+    /// A date, or an RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<String>,
+    #[arg(long, value_parser = ["1d", "7d", "30d", "1y", "never"])]
+    ttl: Option<String>,
+    #[arg(long, value_name = "N")]
+    ttl_seconds: Option<u64>,
+    /// A date, or an RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    starts_at: Option<String>,
+    /// 301, 302, 307 or 308
+    #[arg(long, value_name = "STATUS", alias = "status")]
+    redirect_status: Option<u16>,
+    /// How long caches may keep the answer
+    #[arg(long, value_name = "SECONDS")]
+    max_age: Option<u32>,
+    /// Pass the visitor's query on; =false turns it off
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    forward_query: Option<bool>,
+    /// Match in any letter case; =false turns it off
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_case: Option<bool>,
+    #[arg(long, value_name = "BOOL")]
+    track: Option<bool>,
+    #[arg(long)]
+    title: Option<String>,
+    /// May be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Option<Vec<String>>,
+    /// A JSON object
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    metadata: Option<Map<String, Value>>,
+}
+
+impl Named {
+    /// The leading slash keeps a code such as `batch` from being taken for a route.
+    fn call(self, method: &'static str) -> Call {
+        let code = if self.code.starts_with('/') { self.code } else { format!("/{}", self.code) };
+        Call::new(method, &["links", &code]).asking("domain", self.domain)
+    }
+}
+
+impl From<Link> for Call {
+    fn from(command: Link) -> Self {
+        match command {
+            Link::Create(new) => Call::new("POST", &["links"]).with(json!(new)),
+            Link::Get(link) => link.call("GET"),
+            Link::List { search, tag, state, domain, account, limit } => {
+                let filters = [("q", search), ("tag", tag), ("state", state), ("domain", domain), ("account", account)];
+                let call = filters
+                    .into_iter()
+                    .fold(Call::new("GET", &["links"]), |call, (name, value)| call.asking(name, value));
+                call.listing("links", &["code", "domain", "state", "created_at", "title", "long_url"], Some(limit))
+            }
+            Link::Edit { link, long_url, fields, clear } => {
+                let mut body = json!(fields);
+                body["long_url"] = json!(long_url);
+                link.call("PATCH").with(body).clearing(&clear)
+            }
+            Link::Disable(link) => link.call("PATCH").with(json!({"disabled": true})),
+            Link::Enable(link) => link.call("PATCH").with(json!({"disabled": false})),
+            Link::Delete(link) => link.call("DELETE"),
+        }
+    }
+}

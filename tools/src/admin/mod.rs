@@ -1,0 +1,146 @@
+//! `shunt link`, `account`, `key`, `domain`, `rule` and `plan`. Each is one call of the API.
+
+mod links;
+mod others;
+mod output;
+
+use std::net::{Ipv4Addr, TcpListener};
+
+use anyhow::{Result, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Map, Value};
+use shunt_control::AdminKeys;
+use shunt_primary::Primary;
+
+pub use self::links::Link;
+pub use self::others::{Account, Domain, Key, Plan, Rule};
+pub use self::output::print;
+use crate::client::{Access, Client, Destination};
+use crate::keys;
+use crate::service::Service;
+
+const PAGE: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct Arguments<C: clap::Subcommand> {
+    #[command(subcommand)]
+    command: C,
+
+    #[command(flatten)]
+    destination: Destination,
+
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub struct Call {
+    method: &'static str,
+    route: String,
+    query: Vec<(&'static str, String)>,
+    body: Option<Value>,
+    listing: Option<Listing>,
+}
+
+struct Listing {
+    /// The answer's field that holds the rows.
+    rows: &'static str,
+    columns: &'static [&'static str],
+    /// For a route that has pages: how many rows to fetch.
+    most: Option<usize>,
+}
+
+impl Call {
+    /// Each of `segments` is escaped.
+    fn new(method: &'static str, segments: &[&str]) -> Self {
+        let route = segments.iter().fold("/v1".to_owned(), |route, segment| format!("{route}/{}", escaped(segment)));
+        Self { method, route, query: Vec::new(), body: None, listing: None }
+    }
+
+    /// Nulls are left out: they are the flags that were not given.
+    fn with(self, body: Value) -> Self {
+        let fields = body.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        Self {
+            body: Some(fields.map(|(name, value)| (name.clone(), value.clone())).collect::<Map<_, _>>().into()),
+            ..self
+        }
+    }
+
+    fn clearing(mut self, fields: &[String]) -> Self {
+        self.body.iter_mut().for_each(|body| fields.iter().for_each(|field| body[field] = Value::Null));
+        self
+    }
+
+    fn asking(mut self, name: &'static str, value: Option<String>) -> Self {
+        self.query.extend(value.map(|value| (name, value)));
+        self
+    }
+
+    fn listing(self, rows: &'static str, columns: &'static [&'static str], most: Option<usize>) -> Self {
+        Self { listing: Some(Listing { rows, columns, most }), ..self }
+    }
+
+    fn send(&self, client: &Client, paging: &[(&str, String)]) -> Result<Value> {
+        let pairs = self.query.iter().chain(paging).map(|(name, value)| format!("{name}={}", escaped(value)));
+        client.call(self.method, &format!("{}?{}", self.route, pairs.collect::<Vec<_>>().join("&")), self.body.as_ref())
+    }
+
+    fn answer(&self, client: &Client) -> Result<Value> {
+        let Some(Listing { rows: name, most: Some(most), .. }) = self.listing else { return self.send(client, &[]) };
+        let (mut rows, mut cursor) = (Vec::new(), Value::Null);
+        while rows.len() < most {
+            let limit = (most - rows.len()).min(PAGE).to_string();
+            let mut page =
+                self.send(client, &[("limit", limit), ("cursor", cursor.as_str().unwrap_or_default().into())])?;
+            rows.extend(page[name].as_array_mut().into_iter().flat_map(std::mem::take));
+            cursor = page["next_cursor"].take();
+            if cursor.is_null() {
+                break;
+            }
+        }
+        Ok(serde_json::json!({name: rows, "next_cursor": cursor}))
+    }
+}
+
+fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+pub fn run<C: clap::Subcommand + Into<Call>>(arguments: Arguments<C>) -> Result<()> {
+    let call: Call = arguments.command.into();
+    let answer = with_client(&arguments.destination, call.method != "POST", |client| call.answer(client))?;
+    let text = match (&call.listing, arguments.json) {
+        _ if answer.is_null() => String::new(),
+        (_, true) => format!("{answer}\n"),
+        (Some(listing), false) => output::table(&answer[listing.rows], listing.columns),
+        (None, false) => output::fields(&answer),
+    };
+    if !arguments.json && !answer["next_cursor"].is_null() {
+        tracing::info!("there are more; raise --limit");
+    }
+    output::print(&text)
+}
+
+/// With no server running, it runs the API itself for the length of the call, so that the same rules hold.
+fn with_client<T>(destination: &Destination, needs_data: bool, work: impl FnOnce(&Client) -> Result<T>) -> Result<T> {
+    if let Some(client) = destination.named_server()? {
+        return work(&client);
+    }
+    let settings = destination.place.settings()?;
+    let directory = settings.directory();
+    ensure!(
+        !needs_data || directory.exists(),
+        "{} is missing; name the data with --data or --url",
+        directory.display()
+    );
+    let (writer, _lock) = match Access::to(directory)? {
+        Access::Server(client) => return work(&client),
+        Access::Direct(writer, lock) => (writer, lock),
+    };
+    let (primary, _writer_thread) = Primary::start(*writer)?;
+    let (listener, key) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, keys::random()?);
+    let url = format!("http://{}", listener.local_addr()?);
+    let admin_keys = AdminKeys::new([key.as_str()].into_iter().chain(keys::admin(directory)?.as_deref()));
+    let _service = Service::start(&settings, primary, listener, settings.redirect_address(), admin_keys, 4)?;
+    work(&Client::new(&url, keys::from_variable("SHUNT_KEY")?.unwrap_or(key)))
+}

@@ -1,0 +1,123 @@
+//! How a command reaches the data: through a server's control port, or in a directory that no server has open.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use shunt_primary::Writer;
+use shunt_snapshot::{Error, Holder, Lock};
+
+use crate::keys;
+use crate::settings::{Place, WrongUsage};
+
+/// A write may wait for a checkpoint.
+const ANSWER_TIME: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Destination {
+    #[command(flatten)]
+    pub place: Place,
+
+    /// The control port of a running server [default: SHUNT_URL]
+    #[arg(long, global = true, conflicts_with = "data")]
+    url: Option<String>,
+}
+
+pub enum Access {
+    /// Dropped in this order.
+    Direct(Box<Writer>, Lock),
+    Server(Client),
+}
+
+impl Destination {
+    /// `None` when the destination is a directory.
+    pub fn named_server(&self) -> Result<Option<Client>> {
+        let variable = std::env::var("SHUNT_URL").ok().filter(|url| !url.is_empty() && self.place.data.is_none());
+        let Some(url) = self.url.clone().or(variable) else { return Ok(None) };
+        if !url.starts_with("http://") && !url.starts_with("https://") {
+            bail!(WrongUsage(format!(
+                "--url or SHUNT_URL must be a control port such as http://127.0.0.1:8081, not {url}"
+            )));
+        }
+        let key = keys::from_variable("SHUNT_KEY")?
+            .map_or_else(|| keys::admin(&self.place.directory()?), |key| Ok(Some(key)))?;
+        Ok(Some(Client::new(&url, key.context("no key was found; set SHUNT_KEY or SHUNT_ADMIN_KEY")?)))
+    }
+}
+
+impl Access {
+    pub fn to(directory: &Path) -> Result<Self> {
+        let lock = match Lock::acquire(directory) {
+            Err(Error::Locked { holder: Holder { control: Some(mut control), key: Some(key), .. }, .. }) => {
+                if control.ip().is_unspecified() {
+                    control.set_ip(if control.is_ipv4() {
+                        IpAddr::from(Ipv4Addr::LOCALHOST)
+                    } else {
+                        Ipv6Addr::LOCALHOST.into()
+                    });
+                }
+                return Ok(Self::Server(Client::new(
+                    &format!("http://{control}"),
+                    keys::from_variable("SHUNT_KEY")?.unwrap_or(key),
+                )));
+            }
+            locked => locked?,
+        };
+        if let Ok(manifest) = directory.join("manifest").metadata()
+            && manifest.uid() != rustix::process::geteuid().as_raw()
+        {
+            let (place, owner) = (directory.display(), manifest.uid());
+            bail!("{place} belongs to user {owner}, who could not read what this user writes; run this as that user");
+        }
+        Ok(Self::Direct(Box::new(Writer::open(directory)?), lock))
+    }
+}
+
+pub struct Client {
+    agent: ureq::Agent,
+    url: String,
+    key: String,
+}
+
+impl Client {
+    pub fn new(url: &str, key: String) -> Self {
+        // The key goes to the named server alone: through no proxy, and after no redirect.
+        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        Self {
+            agent: config.timeout_global(Some(ANSWER_TIME)).build().into(),
+            url: url.trim_end_matches('/').to_owned(),
+            key,
+        }
+    }
+
+    /// An answer with no body reads as null. A request that is over the key's rate waits, and is sent again.
+    pub fn call<T: DeserializeOwned>(&self, method: &str, route: &str, body: Option<&impl Serialize>) -> Result<T> {
+        let url = &self.url;
+        let body = body.map(serde_json::to_vec).transpose()?.unwrap_or_default();
+        let request = ureq::http::Request::builder().method(method).uri(format!("{url}{route}"));
+        let request =
+            request.header("Authorization", format!("Bearer {}", self.key)).header("Content-Type", "application/json");
+        let request = request.body(&body[..])?;
+        let send = || self.agent.run(request.clone()).with_context(|| format!("cannot reach {url}"));
+        let mut response = send()?;
+        if response.status() == 429 && response.headers().get("retry-after").is_some_and(|seconds| seconds == "1") {
+            std::thread::sleep(Duration::from_secs(1));
+            response = send()?;
+        }
+        let (status, text) = (response.status(), response.body_mut().with_config().limit(u64::MAX).read_to_vec()?);
+        if !status.is_success() {
+            let problem: Value = serde_json::from_slice(&text).unwrap_or_default();
+            match problem["detail"].as_str() {
+                Some(detail) => bail!("{status}: {detail}"),
+                None => bail!("{url} answered {status}; is that shunt's control port?"),
+            }
+        }
+        serde_json::from_slice(if text.is_empty() { b"null" } else { &text })
+            .with_context(|| format!("cannot read the answer of {url}"))
+    }
+}

@@ -1,0 +1,92 @@
+//! All of a server but its redirect port: the chores and the control port, set up from the settings.
+
+use std::net::{SocketAddr, TcpListener};
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use shunt_control::{AdminKeys, BaseUrl, Control};
+use shunt_primary::{Chores, Hook, Policy, Primary, Rate, Running, SafeBrowsing, Screen};
+
+use crate::keys;
+use crate::settings::{Settings, WhenUnchecked, WrongUsage};
+
+const REPUTATION_MS: u64 = 2000;
+const FAILED_KEYS_PER_MINUTE: NonZero<u32> = NonZero::new(60).unwrap();
+const RECHECK_SECONDS: u64 = 86_400;
+/// A browser runs these or reads them locally, and never follows a redirect to one.
+const UNSAFE_SCHEMES: [&str; 5] = ["javascript", "vbscript", "data", "file", "blob"];
+
+/// Dropping it finishes the requests under way.
+pub struct Service {
+    _control: Control,
+    _chores: Running,
+}
+
+impl Service {
+    pub fn start(
+        settings: &Settings,
+        primary: Primary,
+        listener: TcpListener,
+        redirects: SocketAddr,
+        keys: AdminKeys,
+        max_connections: usize,
+    ) -> Result<Self> {
+        let base_url = settings.base_url.clone().unwrap_or_else(|| BaseUrl::of_listener(redirects));
+        primary.set_policy(&policy(settings, &base_url, vec![redirects, listener.local_addr()?])?);
+        let (screen, shown_url) = (Arc::new(screen(settings)?), base_url.clone());
+        let chores = Chores {
+            block_lists: settings.block_list.clone().unwrap_or_default(),
+            screen: Arc::clone(&screen),
+            recheck_seconds: settings.recheck_seconds.map_or(RECHECK_SECONDS, u64::from),
+            short_url: Arc::new(move |key| shown_url.short_url(key)),
+        };
+        let _chores = chores.start(&primary)?;
+        let trusted_proxies = settings.trusted_proxy.iter().flatten().map(|network| network.0).collect();
+        let burst = settings.failed_keys_per_minute.unwrap_or(FAILED_KEYS_PER_MINUTE);
+        let failures = Rate { per_second: f64::from(burst.get()) / 60.0, burst };
+        let config = shunt_control::Config { keys, base_url, trusted_proxies, screen, failures, max_connections };
+        Ok(Self { _control: Control::start(listener, config, primary)?, _chores })
+    }
+}
+
+fn policy(settings: &Settings, base_url: &BaseUrl, listeners: Vec<SocketAddr>) -> Result<Policy> {
+    let schemes =
+        settings.allow_scheme.iter().flatten().map(|scheme| scheme.trim_end_matches([':', '/']).to_ascii_lowercase());
+    // These two have rules of their own, which a place in the list would pass by.
+    let schemes: Vec<String> = schemes.filter(|scheme| scheme != "http" && scheme != "https").collect();
+    if let Some(scheme) = schemes.iter().find(|scheme| UNSAFE_SCHEMES.contains(&scheme.as_str())) {
+        return Err(WrongUsage(format!("--allow-scheme cannot allow `{scheme}`")).into());
+    }
+    Ok(Policy {
+        gone_seconds: settings.gone_seconds(),
+        schemes,
+        private_targets: settings.allow_private_targets.unwrap_or(false),
+        credentials_in_targets: settings.allow_credentials.unwrap_or(false),
+        reserved_words: settings.reserved_word.clone().unwrap_or_default(),
+        denied_words: settings.deny_word.clone().unwrap_or_default(),
+        base_url: Some(base_url.as_str().to_owned()),
+        listeners,
+    })
+}
+
+fn screen(settings: &Settings) -> Result<Screen> {
+    let mut screen = Screen {
+        services: Vec::new(),
+        time_limit: Duration::from_millis(settings.reputation_timeout_ms.map_or(REPUTATION_MS, |ms| ms.get().into())),
+        fail_closed: matches!(settings.reputation_fail, Some(WhenUnchecked::Closed)),
+    };
+    if let Some(url) = &settings.reputation_url {
+        screen
+            .services
+            .push(Box::new(Hook::new(url).map_err(|problem| WrongUsage(format!("--reputation-url {problem}")))?));
+    }
+    if let Some(key) = keys::from_variable("SHUNT_SAFE_BROWSING_KEY")? {
+        let service = SafeBrowsing::new(settings.safe_browsing_url.as_deref().unwrap_or(SafeBrowsing::SERVICE), key);
+        screen
+            .services
+            .push(Box::new(service.map_err(|problem| WrongUsage(format!("--safe-browsing-url {problem}")))?));
+    }
+    Ok(screen)
+}
