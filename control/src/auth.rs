@@ -65,8 +65,10 @@ fn admit(app: &App, key: Option<&str>, address: IpAddr) -> (Result<Caller, Probl
     }
     match key.map_or(Ok(None), |key| app.primary.reads().session(key)) {
         Ok(Some(Session { key, account, plan })) => {
+            // An account with no plan has one rate, however many keys it makes.
+            let holder = if account.plan.is_some() { key.id } else { account.id };
             let buckets = [
-                plan.key_rate.map(|rate| (Bucket::Key(key.id), rate)),
+                plan.key_rate.map(|rate| (Bucket::Key(holder), rate)),
                 plan.address_rate.map(|rate| (Bucket::Address(account.id, network_of(address)), rate)),
             ];
             let caller = match account.suspended {

@@ -14,6 +14,8 @@ use serde_json::{Map, Value};
 use crate::problem::Problem;
 
 const BODY_BYTES: usize = 16 << 20;
+/// A parsed value takes a hundred bytes or more, however few it was sent in.
+const BODY_VALUES: usize = 300_000;
 const BODY_TIME: Duration = Duration::from_secs(60);
 
 /// Unlike axum's, it asks for no `Content-Type`, which `curl -d` gets wrong, and it fails with a [`Problem`].
@@ -34,11 +36,26 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
             Ok(Err(error)) => return Err(Problem::new(StatusCode::BAD_REQUEST, "body_unreadable", error)),
             Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", "the body took too long")),
         };
+        if bytes.len() > BODY_VALUES && values_in(&bytes) > BODY_VALUES {
+            let detail = format!("the body holds more than {BODY_VALUES} values");
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail));
+        }
         serde_json::from_slice(&bytes).map(Self).map_err(|error| match error.is_data() {
             true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", error),
             false => Problem::new(StatusCode::BAD_REQUEST, "malformed_json", format!("the body is not JSON: {error}")),
         })
     }
+}
+
+/// At least as many as there are: every value but the outermost follows one of these marks.
+fn values_in(json: &[u8]) -> usize {
+    let (mut in_string, mut escaped) = (false, false);
+    let starts_a_value = |&&byte: &&u8| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = in_string && byte == b'\\' && !escaped;
+        !in_string && matches!(byte, b',' | b'[' | b'{')
+    };
+    json.iter().filter(starts_a_value).count()
 }
 
 /// A body whose errors name the field at fault.

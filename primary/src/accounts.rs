@@ -216,6 +216,7 @@ impl Changes<'_> {
         scope: Scope,
         name: Option<String>,
     ) -> Result<(ApiKey, String), Error> {
+        self.confirm(caller)?;
         self.account(account)?;
         let list = Space::KeyOfAccount.key().id(account);
         let mut notes: Vec<(Id, NoteKey)> = self.get(&list)?.unwrap_or_default();
@@ -233,6 +234,7 @@ impl Changes<'_> {
     }
 
     pub fn revoke_key(&mut self, caller: &Caller, account: Id, id: Id) -> Result<(), Error> {
+        self.confirm(caller)?;
         let list = Space::KeyOfAccount.key().id(account);
         let mut notes: Vec<(Id, NoteKey)> = self.get(&list)?.unwrap_or_default();
         let (_, note) = notes.remove(notes.iter().position(|(held, _)| *held == id).ok_or(Error::NotFound("key"))?);
@@ -262,11 +264,21 @@ impl Changes<'_> {
         self.audit(caller, "plan.delete", name, "")
     }
 
+    /// A key is checked when a request starts, and may have been revoked by the time that its body is in.
+    pub(crate) fn confirm(&mut self, caller: &Caller) -> Result<(), Error> {
+        let Some(key) = caller.key else { return Ok(()) };
+        let keys: Vec<(Id, NoteKey)> = self.get(&Space::KeyOfAccount.key().id(caller.account))?.unwrap_or_default();
+        let works = keys.iter().any(|(id, _)| *id == key) && !self.account(caller.account)?.suspended;
+        works.then_some(()).ok_or_else(|| Error::Forbidden("the key no longer works".into()))
+    }
+
     pub(crate) fn allowance(&mut self, caller: &Caller) -> Result<Allowance, Error> {
+        self.confirm(caller)?;
         if caller.is_admin() {
             return Ok(Allowance { account: None, quota: None, used: 0 });
         }
-        let account = self.account(caller.account)?;
+        let mut account = self.account(caller.account)?;
+        account.domains.retain(|host| self.judge.registry.domains.contains_key(host));
         let plan: Option<Plan> = account.plan.as_ref().map(|name| self.get(&plan_note(name))).transpose()?.flatten();
         let used = self.get(&usage_note(account.id, self.now))?.unwrap_or(0);
         Ok(Allowance { account: Some(account), quota: plan.and_then(|plan| plan.monthly_links), used })

@@ -27,7 +27,9 @@ const TICK: Duration = Duration::from_millis(250);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// How often the sweeper looks at its whole queue, and not only at its newest end.
 const FULL_SWEEP_SECONDS: u64 = 3600;
-/// For a batch of a recheck, which no one waits for.
+/// Of the longest targets, under the megabyte that servers often take.
+const RECHECK_LINKS: usize = 25;
+/// For those links, which no one waits for.
 const RECHECK_TIME: Duration = Duration::from_secs(60);
 
 pub struct Chores {
@@ -198,13 +200,17 @@ fn recheck(primary: &Primary, screen: &Screen, every_seconds: u64) -> Result<boo
         pass = Pass { reason: unix_now(), place: Some(None) };
     }
     step(primary, "recheck", pass, 1, |links| {
-        let (threats, failure) =
-            screen.threats(&links.iter().map(|link| &link.target).collect::<Vec<_>>(), Instant::now() + RECHECK_TIME);
-        failure.map_or(Ok(()), |cause| {
-            tracing::warn!("a reputation check failed: {cause}");
-            Err(Error::Unchecked)
-        })?;
-        Ok(threats.into_iter().map(|threat| threat.map(|why| format!("the target {why}"))).collect())
+        let mut reasons = Vec::new();
+        for links in links.chunks(RECHECK_LINKS) {
+            let targets: Vec<_> = links.iter().map(|link| &link.target).collect();
+            let (threats, failure) = screen.threats(&targets, Instant::now() + RECHECK_TIME);
+            if let Some(cause) = failure {
+                tracing::warn!("a reputation check failed: {cause}");
+                return Err(Error::Unchecked);
+            }
+            reasons.extend(threats.into_iter().map(|threat| threat.map(|why| format!("the target {why}"))));
+        }
+        Ok(reasons)
     })
 }
 

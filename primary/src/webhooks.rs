@@ -27,6 +27,8 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// An event that a receiver has not taken for this long is dropped, so that a dead one does not fill the disk.
 const KEPT_SECONDS: u64 = 7 * 86_400;
+/// Each webhook's queue holds a copy, so a longer target is left out of its event.
+const TARGET_BYTES: usize = 2048;
 const COUNTER: &str = "events";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -65,7 +67,7 @@ struct Event {
     at: UnixSeconds,
     owner: Id,
     key: Key,
-    target: Target,
+    target: Option<Target>,
 }
 
 /// Each webhook has a queue of its own, so one that is down holds back no other.
@@ -125,7 +127,11 @@ impl Changes<'_> {
         let wanting = self.judge.registry.webhooks.iter().filter(|webhook| webhook.wants(kind));
         let receivers: Vec<Id> = wanting.map(|webhook| webhook.id).collect();
         if !receivers.is_empty() {
-            let (key, target, number) = (link.key.clone(), link.target.clone(), self.count(COUNTER)?);
+            let (key, target, number) = (
+                link.key.clone(),
+                Some(&link.target).filter(|target| target.as_str().len() <= TARGET_BYTES).cloned(),
+                self.count(COUNTER)?,
+            );
             let event = Event { kind, at: self.now, owner: link.details.owner, key, target };
             receivers.into_iter().for_each(|id| self.set(queue(id).number(number), &event));
         }

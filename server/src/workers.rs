@@ -55,7 +55,7 @@ impl Config {
             driver: None,
             timeouts: Timeouts::default(),
             max_connections: None,
-            batch_wait: Duration::from_micros(100),
+            batch_wait: Duration::from_micros(200),
             direct_descriptors: true,
         }
     }

@@ -234,7 +234,7 @@ fn more_input_than_the_read_buffers_hold_is_all_answered(config: Config) {
     for _ in 0..2 {
         clients.iter_mut().for_each(|client| client.visit(0));
         let closed = gate.lock();
-        // About 4 MB, against 2.3 MB of ring buffers.
+        // About 4 MB, against 1.2 MB of ring buffers.
         clients.iter_mut().zip(0..).for_each(|(client, first)| _ = client.send(&requests(first..first + 1100)));
         drop(closed);
         clients.iter_mut().zip(0..).for_each(|(client, first)| client.expect(first..first + 1100));

@@ -52,7 +52,9 @@ impl Wal {
 
     /// Returns once the record is durable.
     pub fn append(&mut self, payload: &[u8]) -> Result<(), Error> {
-        assert!(payload.len() <= MAX_PAYLOAD_BYTES, "the writer bounds each group of changes");
+        if payload.len() > MAX_PAYLOAD_BYTES {
+            return Err(Error::io(&self.path, std::io::Error::other("the changes are too large for one record")));
+        }
         let (id, before) = (LogId { index: self.last.index + 1, ..self.last }, self.length);
         self.write(CHANGES, id, payload)?;
         self.sync().inspect_err(|_| _ = self.file.truncate(before))?;

@@ -106,7 +106,7 @@ pub struct Settings {
     #[arg(long, env = "SHUNT_MAX_CONNECTIONS", value_name = "N")]
     pub max_connections: Option<NonZero<usize>>,
 
-    /// How long a busy worker lets requests gather, in microseconds; 0 turns that off [default: 100]
+    /// How long a busy worker lets requests gather, in microseconds; 0 turns that off [default: 200]
     #[arg(long, env = "SHUNT_BATCH_WAIT_US", value_name = "N")]
     pub batch_wait_us: Option<u16>,
 

@@ -95,7 +95,7 @@ fn the_most_specific_rule_decides_and_a_new_one_takes_links_down() {
 fn a_block_list_is_read_again_when_it_changes_and_holds_for_what_was_imported() {
     let site = Site::new();
     site.run("serve --block-list blocked").expect(1, "cannot read blocked");
-    site.write("blocked", "0.0.0.0 bad.example\n");
+    site.write("blocked", b"0.0.0.0 bad.example # caf\xe9\n");
     let node = site.serve("--block-list blocked");
     assert_eq!([node.alias("a", "https://bad.example/"), node.alias("b", "https://t.example/phish?x")], [422, 201]);
     site.write("blocked", "bad.example\nhttp://t.example/phish\n");

@@ -3,6 +3,7 @@
 mod common;
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 
 use common::{KEY, Node, Site};
 use serde_json::{Value, json};
@@ -74,9 +75,41 @@ fn an_account_cannot_take_visits_from_another_or_pass_for_the_service() {
     assert_eq!(create(&node, &owner, json!({"alias": "sale", "ignore_case": true})).status, 201);
     let claim = |alias| create(&node, &other, json!({"alias": alias})).status;
     assert_eq!(["sale", "sale/", "Sale", "sale.", "SALE/"].map(claim), [409; 5]);
-    assert_eq!(["/", "Login", "pricing/x", "a/*", "u/:name"].map(claim), [422; 5]);
+    assert_eq!(["/", "ſupport", "pricing/x", "a/*", "u/:name"].map(claim), [422; 5]);
     node.call(&owner, "DELETE /v1/links/sale", "", json!({}));
     assert_eq!([claim("sale"), create(&node, &owner, json!({"alias": "sale"})).status], [409, 201]);
+}
+
+#[test]
+fn neither_a_shared_domain_nor_a_takedown_is_passed_by_with_another_spelling() {
+    let site = Site::new();
+    let node = site.serve("");
+    node.send("POST /v1/domains", json!({"domain": "go.example", "isolated": false}));
+    let [(_, owner), (_, other)] = [json!({}), json!({"domains": ["go.example"]})].map(|fields| node.account(fields));
+    assert_eq!(create(&node, &owner, json!({"alias": "one", "ignore_case": true})).status, 201);
+    let on_domain = |alias| create(&node, &other, json!({"alias": alias, "domain": "go.example"})).status;
+    assert_eq!(["one", "two"].map(on_domain), [409, 201]);
+    node.api("DELETE /v1/domains/go.example");
+    assert_eq!(on_domain("three"), 403);
+
+    node.call(&owner, "DELETE /v1/links/one", "", json!({}));
+    assert_eq!(node.send("PATCH /v1/links/one", json!({"disabled": true})).status, 200);
+    assert_eq!(["one", "ONE", "one/"].map(|alias| create(&node, &owner, json!({"alias": alias})).status), [409; 3]);
+}
+
+#[test]
+fn a_key_that_is_revoked_in_the_middle_of_a_request_makes_no_successor() {
+    let site = Site::new();
+    let node = site.serve("");
+    let (id, key) = node.account(json!({}));
+    let (route, mut stream) = (format!("/v1/accounts/{id}/keys"), node.connect("control").unwrap());
+    let head = format!("Authorization: Bearer {key}\r\nExpect: 100-continue\r\nContent-Length: 2\r\nConnection: close");
+    write!(stream, "POST {route} HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+    assert!(BufReader::new(&stream).lines().next().unwrap().unwrap().contains("100"));
+    let keys = node.api(&format!("GET {route}")).json;
+    assert_eq!(node.api(&format!("DELETE {route}/{}", keys["keys"][0]["id"].as_str().unwrap())).status, 204);
+    stream.write_all(b"{}").unwrap();
+    assert_eq!(common::Answer::read(stream).unwrap().status, 403);
 }
 
 #[test]

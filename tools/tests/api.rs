@@ -82,6 +82,11 @@ fn every_other_error_is_a_problem_document_too() {
     assert_eq!(post(&b"{\"a\":".repeat(100_000)).problem(), (400, "malformed_json", ""));
     assert_eq!(post(b"[]").problem(), (422, "invalid_body", ""));
     assert_eq!(post(&vec![b' '; (16 << 20) + 1]).problem(), (413, "body_too_large", ""));
+    assert_eq!(post(json!({"tags": vec![[0]; 200_000]}).to_string().as_bytes()).problem(), (413, "body_too_large", ""));
+    assert_eq!(
+        post(json!({"long_url": "\",".repeat(400_000)}).to_string().as_bytes()).problem(),
+        (422, "invalid_field", "long_url")
+    );
     assert_eq!(node.api("GET /v2").problem(), (404, "route_not_found", ""));
     assert_eq!(node.api("PUT /v1/links/a").problem(), (405, "method_not_allowed", ""));
     assert_eq!(node.api("GET /v1/links/%FF").problem(), (404, "link_not_found", ""));

@@ -17,7 +17,7 @@ use crate::routes::App;
 pub(super) struct NewAccount {
     #[schema(min_length = 1)]
     name: String,
-    /// Without one: 100 requests a second for each key, and no quota.
+    /// Without one: 100 requests a second, and no quota.
     plan: Option<String>,
     /// Where it may create links, besides those with no domain.
     domains: Option<Vec<String>>,

@@ -97,7 +97,7 @@ impl Changes<'_> {
         Ok(())
     }
 
-    /// Refuses a code that would take visits from another link: the same link's in another spelling.
+    /// Refuses a code that would take visits from another's link, or from a takedown, as another spelling of it.
     pub(super) fn check_near_codes(
         &mut self,
         owner: Id,
@@ -108,14 +108,17 @@ impl Changes<'_> {
         let mut rivals = self.draft.caseless_twins(key)?;
         let twins = rivals.len();
         if owner != Id::ADMIN {
-            for spelling in near_spellings(key) {
+            // On a domain that is not isolated, links with no domain answer too.
+            let domain = key.host.as_ref().and_then(|host| self.judge.registry.domains.get(host));
+            let hostless = domain.filter(|domain| !domain.isolated).map(|_| Key { host: None, code: key.code.clone() });
+            for spelling in [key].into_iter().chain(&hostless).flat_map(near_spellings).chain(hostless.clone()) {
                 rivals.extend(self.draft.get(&spelling)?.into_iter().chain(self.draft.caseless_twins(&spelling)?));
             }
         }
         for (at, rival) in rivals.into_iter().enumerate() {
             let rival = Kept::try_from(rival)?;
-            let is_anothers = owner != Id::ADMIN && rival.details.owner != owner;
-            if is_anothers || at < twins && ignore_case && !rival.has_ended(self.now) {
+            let is_barred = owner != Id::ADMIN && (rival.details.owner != owner || rival.details.takedown.is_some());
+            if is_barred || at < twins && ignore_case && !rival.has_ended(self.now) {
                 return Err(Error::Taken(key.clone()));
             }
         }

@@ -15,8 +15,10 @@ impl Changes<'_> {
         if old.details.retired {
             return Err(Error::NotFound("link"));
         }
-        // The admin may still lift a takedown, which frees the code.
-        if old.rules.deleted_at.is_some() && (old.details.takedown.is_none() || edit.disabled != Some(false)) {
+        // The admin may still take a deleted link down, or lift that, which decides whether its code is free.
+        let is_takedown = edit.disabled.is_some() && caller.is_admin() && old.details.owner != caller.account;
+        if old.rules.deleted_at.is_some() && !is_takedown && (old.details.takedown.is_none() || edit.disabled.is_none())
+        {
             return Err(Error::Conflict("the link is deleted; create it again".into()));
         }
         if let Some(why) = old.details.takedown.as_ref().filter(|_| !caller.is_admin()) {
@@ -95,6 +97,7 @@ impl Changes<'_> {
     }
 
     fn own_link(&mut self, caller: &Caller, key: &Key, if_match: Option<&str>) -> Result<Kept, Error> {
+        self.confirm(caller)?;
         let link = self.link(key)?.filter(|link| caller.may_see(link.details.owner)).ok_or(Error::NotFound("link"))?;
         let matches = |tags: &str| tags.split(',').map(str::trim).any(|tag| tag == "*" || tag == link.etag());
         if_match.is_none_or(matches).then_some(link).ok_or(Error::Changed)

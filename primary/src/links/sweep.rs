@@ -76,7 +76,7 @@ impl Changes<'_> {
             key: link.key.clone(),
             target: "/".to_owned().try_into().expect("a slash is a target"),
             // So long ago that visitors get 404, whatever `gone_seconds` becomes.
-            rules: Rules { deleted_at: Some(0), ..Rules::default() },
+            rules: Rules { deleted_at: Some(0), ignore_case: link.rules.ignore_case, ..Rules::default() },
             serial: link.serial,
             details: Details { owner: link.details.owner, retired: true, ..Details::default() },
         };

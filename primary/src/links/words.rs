@@ -43,7 +43,9 @@ pub(super) fn is_internal(code: &Code) -> bool {
 }
 
 pub(super) fn is_reserved(code: &Code, for_admin: bool, policy: &Policy) -> bool {
-    let first = first_segment(code);
+    // As a visit would fold it, which turns more than capitals into these words.
+    let folded = code.folded();
+    let first = first_segment(&folded);
     let is_first = |word: &str| word.eq_ignore_ascii_case(first);
     let is_official = || OFFICIAL.into_iter().any(is_first) || policy.reserved_words.iter().any(|word| is_first(word));
     first == "_" || WELL_KNOWN.into_iter().any(is_first) || !for_admin && is_official()

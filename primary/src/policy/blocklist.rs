@@ -12,6 +12,9 @@ use super::reach::{Reach, canonical_host};
 /// For each file. The rest are counted.
 const REPORTED_LINES: usize = 5;
 
+/// Each costs a pass over the path.
+const PARAMETERS: usize = 32;
+
 /// Holds hashes, so that a list of millions stays small.
 #[derive(Default)]
 pub(crate) struct Blocklist {
@@ -25,11 +28,13 @@ impl Blocklist {
         self.entries.is_empty()
     }
 
-    /// A host stands for its subdomains too. An address with no query stands for any query.
+    /// A host stands for its subdomains too. An address with no query stands for any query, and one with a single
+    /// parameter for any query that has it.
     pub(super) fn holds(&self, reach: &Reach) -> bool {
         let has = |entry: &str| self.entries.contains(&xxh3_128(entry.as_bytes()));
-        !self.is_empty()
-            && (reach.host_and_parents().any(has) || has(&page(reach, None)) || has(&page(reach, reach.query())))
+        let parameters = reach.query().into_iter().flat_map(|query| query.split('&').take(PARAMETERS));
+        let mut queries = [None, reach.query()].into_iter().chain(parameters.map(Some));
+        !self.is_empty() && (reach.host_and_parents().any(has) || queries.any(|query| has(&page(reach, query))))
     }
 
     /// Returns the numbers of the lines that hold no host or address.
@@ -62,7 +67,8 @@ impl Blocklist {
 
 /// Without the scheme, the port and the fragment, and with its escapes decoded, as none of those leads elsewhere.
 fn page(reach: &Reach, query: Option<&str>) -> String {
-    let rest = [reach.path().trim_end_matches('/'), "?", query.unwrap_or_default()].concat();
+    let segments: Vec<&str> = reach.path().split('/').filter(|segment| !segment.is_empty()).collect();
+    let rest = [&segments.join("/"), "?", query.unwrap_or_default()].concat();
     format!("{}/{}", reach.host, percent_encoding::percent_decode_str(&rest).decode_utf8_lossy())
 }
 
@@ -102,9 +108,8 @@ impl Watched {
         let mut list = Blocklist::default();
         for file in &self.files {
             let name = file.display();
-            let text =
-                fs::read_to_string(file).map_err(|cause| io::Error::other(format!("cannot read {name}: {cause}")))?;
-            let unusable = list.add(&text);
+            let text = fs::read(file).map_err(|cause| io::Error::other(format!("cannot read {name}: {cause}")))?;
+            let unusable = list.add(&String::from_utf8_lossy(&text));
             if !unusable.is_empty() {
                 let first = &unusable[..unusable.len().min(REPORTED_LINES)];
                 tracing::warn!("{name}: {} lines hold no host or address, starting with {first:?}", unusable.len());
@@ -135,6 +140,8 @@ mod tests {
             "[::ffff:203.0.113.7]",
             "host.test:8443/%70hish?any#x",
             "host.test/q?id=1",
+            "host.test/q?x=1&id=1&",
+            "host.test//phish",
             "whole.test/x",
         ] {
             assert!(holds(blocked), "{blocked}");

@@ -30,7 +30,7 @@ impl Hook {
 }
 
 impl Reputation for Hook {
-    fn check(&self, addresses: &[&str], deadline: Instant) -> Result<Vec<Option<String>>, String> {
+    fn check(&self, addresses: &[&str], deadline: Instant, threats: &mut [Option<String>]) -> Result<(), String> {
         let request = self.agent.post(&self.url).config().timeout_global(Some(time_left(deadline)?)).build();
         let sent = request.content_type("application/json").send(serde_json::json!({"urls": addresses}).to_string());
         let answer: Answer = serde_json::from_slice(&outbound::body_of(sent)?)
@@ -40,6 +40,7 @@ impl Reputation for Hook {
         }
         let threat =
             |verdict: Verdict| (!verdict.safe).then(|| verdict.reason.unwrap_or_else(|| "no reason given".into()));
-        Ok(answer.results.into_iter().map(threat).collect())
+        threats.iter_mut().zip(answer.results).for_each(|(slot, verdict)| *slot = threat(verdict));
+        Ok(())
     }
 }

@@ -12,8 +12,8 @@ pub use self::safe_browsing::SafeBrowsing;
 use crate::error::Error;
 
 pub trait Reputation: Send + Sync {
-    /// For each address, in order, the threat that it poses. It gives up at `deadline`.
-    fn check(&self, addresses: &[&str], deadline: Instant) -> Result<Vec<Option<String>>, String>;
+    /// Fills in the threat that each address poses. It gives up at `deadline`; what it has found by then still counts.
+    fn check(&self, addresses: &[&str], deadline: Instant, threats: &mut [Option<String>]) -> Result<(), String>;
 }
 
 /// The services, and what to do when one fails.
@@ -47,12 +47,11 @@ impl Screen {
             targets.iter().filter(|target| is_checked(target)).map(|target| target.as_str()).collect();
         let (mut threats, mut failure) = (vec![None; targets.len()], None);
         for service in self.services.iter().filter(|_| !addresses.is_empty()) {
+            let mut found = vec![None; addresses.len()];
+            failure = service.check(&addresses, deadline, &mut found).err().or(failure);
             let slots = threats.iter_mut().zip(targets).filter(|(_, target)| is_checked(target));
-            match service.check(&addresses, deadline) {
-                Ok(found) => slots.zip(found).for_each(|((slot, _), threat)| {
-                    *slot = slot.take().or(threat.map(|threat| format!("is reported as harmful: {threat:.200}")));
-                }),
-                Err(cause) => failure = Some(cause),
+            for ((slot, _), threat) in slots.zip(found) {
+                *slot = slot.take().or(threat.map(|threat| format!("is reported as harmful: {threat:.200}")));
             }
         }
         (threats, failure)

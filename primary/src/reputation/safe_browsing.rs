@@ -109,13 +109,16 @@ fn name_of(threat_type: Option<&i32>) -> &'static str {
 }
 
 impl Reputation for SafeBrowsing {
-    fn check(&self, addresses: &[&str], deadline: Instant) -> Result<Vec<Option<String>>, String> {
+    fn check(&self, addresses: &[&str], deadline: Instant, threats: &mut [Option<String>]) -> Result<(), String> {
         let mut found: HashMap<_, _> =
             addresses.iter().filter_map(|&address| Some((address, self.cached(address)?))).collect();
         let mut unknown: Vec<&str> = addresses.iter().copied().filter(|address| !found.contains_key(address)).collect();
         unknown.sort_unstable();
         unknown.dedup();
-        unknown.chunks(URLS_PER_REQUEST).try_for_each(|chunk| self.search(chunk, deadline, &mut found))?;
-        Ok(addresses.iter().map(|address| found[address].map(str::to_owned)).collect())
+        let searched = unknown.chunks(URLS_PER_REQUEST).try_for_each(|chunk| self.search(chunk, deadline, &mut found));
+        for (slot, address) in threats.iter_mut().zip(addresses) {
+            *slot = found.get(address).copied().flatten().map(str::to_owned);
+        }
+        searched
     }
 }

@@ -17,6 +17,8 @@ use crate::protocol::{Progress, Protocol, Then};
 
 /// Lookups whose cache misses overlap. A core keeps about this many in flight.
 const BATCH: usize = 16;
+/// Requests parsed while a bucket arrives. Its record then arrives while the rest of the batch is parsed.
+const PREFETCH_LAG: usize = 3;
 const READY_PATH: &[u8] = b"_/ready";
 
 /// Answers visits from the table. It takes no lock, allocates nothing and does no I/O.
@@ -110,6 +112,9 @@ impl Turn<'_> {
                 Ok(Some(request)) => {
                     unparsed = &unparsed[request.head_bytes..];
                     batch.push((request, answerer.resolver.aim(view, &request.visit)));
+                    if let Some(earlier) = batch.len().checked_sub(PREFETCH_LAG + 1) {
+                        Resolver::prefetch(view, batch[earlier].1);
+                    }
                     if batch.is_full() || !request.body.is_done() || matches!(unparsed, [] | [b'\r' | b'\n', ..]) {
                         break;
                     }
@@ -129,7 +134,9 @@ impl Turn<'_> {
         }
         self.framing.seen_bytes = 0;
         if batch.len() > 1 {
-            batch.iter().for_each(|&(_, aim)| Resolver::prefetch(view, aim));
+            batch[batch.len().saturating_sub(PREFETCH_LAG)..]
+                .iter()
+                .for_each(|&(_, aim)| Resolver::prefetch(view, aim));
         }
 
         for (request, aim) in &mut batch {

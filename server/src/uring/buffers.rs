@@ -10,7 +10,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use crate::limits::READ_BYTES;
 
 /// A power of two. When they run out, the connections that missed out are read from in the next round.
-pub(super) const COUNT: u16 = 512;
+pub(super) const COUNT: u16 = 256;
 
 /// A buffer that the kernel has filled. It is ours until it is given back.
 pub(super) struct Filled {
