@@ -230,6 +230,7 @@ fn a_line_that_only_looks_like_a_row_is_reported() {
         let items = read_with(text.as_bytes(), &Options { hosts: Hosts::All(None), ..Options::default() }).unwrap();
         assert!(items.last().unwrap().contains(cause), "{text:?}: {items:?}");
     }
+    assert_eq!(read("/get([scope])\t/b"), ["table", "/get([scope]) /b 302"]);
     assert!(read("old.example https://t.example")[1].contains("is read as a path"));
 }
 

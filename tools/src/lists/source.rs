@@ -69,7 +69,7 @@ fn foreign_syntax(source: &str, target: &str) -> Option<&'static str> {
         memchr::memchr_iter(mark, text.as_bytes()).any(follows)
     };
     if matches!(source.as_bytes(), [b'^', ..] | [b'~', b'^' | b'*' | b'/', ..])
-        || has(source, b'(', &[b".*", b".+", b"[", b"\\"])
+        || has(source, b'(', &[b".*", b".+", b"[^", b"\\"])
     {
         Some("regular expressions")
     } else {
