@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use axum::middleware::Next;
+use axum::http::{HeaderMap, HeaderName, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 use shunt_primary::{Caller, Error, Scope, Session};
@@ -29,11 +28,15 @@ impl AdminKeys {
     }
 }
 
-/// Leaves the [`Caller`] with the request.
-pub(crate) async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
-    let peer = *request.extensions().get::<IpAddr>().expect("the port adds it");
+/// Passes the request on with its [`Caller`], if that may be answered now.
+pub(crate) async fn identify<B, F: Future<Output = Response>>(
+    app: &App,
+    peer: IpAddr,
+    mut request: Request<B>,
+    next: impl FnOnce(Request<B>) -> F,
+) -> Response {
     let address = client_address(peer, request.headers(), &app.trusted_proxies);
-    let (caller, standing) = admit(&app, bearer(request.headers()), address);
+    let (caller, standing) = admit(app, bearer(request.headers()), address);
     let retry_seconds = standing.as_ref().and_then(|standing| standing.retry_seconds);
     let mut response = match (caller, retry_seconds) {
         (_, Some(seconds)) => {
@@ -43,7 +46,7 @@ pub(crate) async fn identify(State(app): State<App>, mut request: Request, next:
         (Err(problem), None) => problem.into_response(),
         (Ok(caller), None) => {
             request.extensions_mut().insert(caller);
-            next.run(request).await
+            next(request).await
         }
     };
     if let Some(Standing { limit, remaining, reset_seconds, .. }) = standing {
@@ -66,9 +69,9 @@ fn admit(app: &App, key: Option<&str>, address: IpAddr) -> (Result<Caller, Probl
     match key.map_or(Ok(None), |key| app.primary.reads().session(key)) {
         Ok(Some(Session { key, account, plan })) => {
             // An account with no plan has one rate, however many keys it makes.
-            let holder = if account.plan.is_some() { key.id } else { account.id };
+            let slot = if account.plan.is_some() { key.slot } else { 0 };
             let buckets = [
-                plan.key_rate.map(|rate| (Bucket::Key(holder), rate)),
+                plan.key_rate.map(|rate| (Bucket::Key(account.id, slot), rate)),
                 plan.address_rate.map(|rate| (Bucket::Address(account.id, network_of(address)), rate)),
             ];
             let caller = match account.suspended {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use axum::body::HttpBody;
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use shunt_primary::Object;
 
 use crate::problem::Problem;
 
@@ -18,10 +19,10 @@ const BODY_BYTES: usize = 16 << 20;
 const BODY_VALUES: usize = 300_000;
 const BODY_TIME: Duration = Duration::from_secs(60);
 
-/// Unlike axum's, it asks for no `Content-Type`, which `curl -d` gets wrong, and it fails with a [`Problem`].
-pub(crate) struct Json<T>(pub T);
+/// A whole body within the limits. No `Content-Type` is asked for, since `curl -d` gets it wrong.
+pub(crate) struct Body(Bytes);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
+impl<S: Sync> FromRequest<S> for Body {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
@@ -40,7 +41,22 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
             let detail = format!("the body holds more than {BODY_VALUES} values");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail));
         }
-        serde_json::from_slice(&bytes).map(Self).map_err(|error| match error.is_data() {
+        Ok(Self(bytes))
+    }
+}
+
+impl Body {
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The quick way, for a body with no fault in it.
+    pub fn if_sound<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(str::from_utf8(&self.0).ok()?).ok().map(|Object(fields)| fields)
+    }
+
+    pub fn object(&self) -> Result<Map<String, Value>, Problem> {
+        serde_json::from_slice(&self.0).map_err(|error| match error.is_data() {
             true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", error),
             false => Problem::new(StatusCode::BAD_REQUEST, "malformed_json", format!("the body is not JSON: {error}")),
         })
@@ -65,15 +81,26 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Fields<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let Json::<Map<String, Value>>(object) = Json::from_request(request, state).await?;
-        Ok(Self(shunt_primary::read_object(object)?))
+        Ok(Self(shunt_primary::read_object(Body::from_request(request, state).await?.object()?)?))
     }
 }
 
+pub(crate) struct Json<T>(pub T);
+
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
-        let mut text = serde_json::to_vec(&self.0).expect("an answer is plain data");
-        text.push(b'\n');
-        ([(header::CONTENT_TYPE, "application/json")], text).into_response()
+        JsonText(serde_json::to_vec(&self.0).expect("an answer is plain data")).into_response()
+    }
+}
+
+/// JSON that has been written already.
+pub(crate) struct JsonText(pub Vec<u8>);
+
+impl IntoResponse for JsonText {
+    fn into_response(mut self) -> Response {
+        self.0.push(b'\n');
+        let mut response = Response::new(self.0.into());
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
     }
 }

@@ -12,7 +12,8 @@ const BUCKETS: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Bucket {
-    Key(Id),
+    /// An account, and a key's slot in it.
+    Key(Id, u8),
     /// Of one account.
     Address(Id, IpAddr),
     Failures(IpAddr),
@@ -88,7 +89,7 @@ mod tests {
     fn a_burst_is_spent_and_comes_back_at_the_rate() {
         let (limiter, start) = (Limiter::default(), Instant::now());
         let take =
-            |seconds| limiter.take(&[(Bucket::Key(Id::ADMIN), rate(0.5, 3))], start + Duration::from_secs(seconds));
+            |seconds| limiter.take(&[(Bucket::Key(Id::ADMIN, 0), rate(0.5, 3))], start + Duration::from_secs(seconds));
         let outcomes =
             [0, 0, 0, 0, 1, 2, 2, 100].map(|seconds| take(seconds).map(|it| (it.remaining, it.retry_seconds)).unwrap());
         assert_eq!(
@@ -100,7 +101,7 @@ mod tests {
     #[test]
     fn a_refusal_by_one_bucket_costs_the_other_nothing() {
         let (limiter, now) = (Limiter::default(), Instant::now());
-        let key = (Bucket::Key(Id::ADMIN), rate(1.0, 5));
+        let key = (Bucket::Key(Id::ADMIN, 0), rate(1.0, 5));
         let address = (Bucket::Address(Id::ADMIN, [192, 0, 2, 1].into()), rate(1.0, 1));
         assert_eq!((0..4).filter(|_| limiter.take(&[key, address], now).unwrap().retry_seconds.is_none()).count(), 1);
         assert_eq!(limiter.take(&[key], now).unwrap().remaining, 3);
@@ -109,7 +110,7 @@ mod tests {
     #[test]
     fn a_flood_of_addresses_neither_grows_it_nor_refills_a_bucket_in_use() {
         let (limiter, now) = (Limiter::default(), Instant::now());
-        let busy = [(Bucket::Key(Id::ADMIN), rate(1.0, 1))];
+        let busy = [(Bucket::Key(Id::ADMIN, 0), rate(1.0, 1))];
         limiter.take(&busy, now);
         for number in 0..5 * BUCKETS as u32 {
             limiter.take(&[(Bucket::Failures(number.to_be_bytes().into()), rate(1.0, 1))], now);

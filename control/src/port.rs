@@ -1,5 +1,6 @@
 //! Accepts and drains the control port's connections.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, TcpListener};
 use std::sync::Arc;
@@ -8,9 +9,8 @@ use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use ipnet::IpNet;
 use shunt_primary::{Primary, Rate, Screen};
 use tokio::net::TcpStream;
@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::auth::AdminKeys;
 use crate::limiter::Limiter;
-use crate::routes::{self, Shared};
+use crate::routes::{self, App, Shared};
 use crate::short_url::BaseUrl;
 
 /// From the last answer to the end of the next head.
@@ -59,7 +59,7 @@ impl Control {
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let Config { keys, base_url, trusted_proxies, screen, failures, max_connections } = config;
-        let router = routes::router(Arc::new(Shared {
+        let app = Arc::new(Shared {
             primary,
             keys,
             base_url,
@@ -68,9 +68,10 @@ impl Control {
             failures,
             limiter: Limiter::default(),
             answers: Default::default(),
-        }));
+            batch_room: Default::default(),
+        });
         let (stop, stopping) = watch::channel(false);
-        let run = move || runtime.block_on(accept(listener, router, max_connections, stopping));
+        let run = move || runtime.block_on(accept(listener, app, max_connections, stopping));
         Ok(Self { stop, thread: Some(thread::Builder::new().name("control".into()).spawn(run)?) })
     }
 }
@@ -82,14 +83,16 @@ impl Drop for Control {
     }
 }
 
-async fn accept(listener: tokio::net::TcpListener, router: Router, most: usize, mut stopping: watch::Receiver<bool>) {
-    let mut connections = JoinSet::new();
+async fn accept(listener: tokio::net::TcpListener, app: App, most: usize, mut stopping: watch::Receiver<bool>) {
+    let (router, mut connections) = (routes::router(Arc::clone(&app)), JoinSet::new());
     loop {
         tokio::select! {
             _ = stopping.changed() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < most => match accepted {
-                Ok((stream, peer)) => _ = connections.spawn(serve(stream, peer.ip(), router.clone(), stopping.clone())),
+                Ok((stream, peer)) => {
+                    connections.spawn(serve(stream, peer.ip(), Arc::clone(&app), router.clone(), stopping.clone()));
+                }
                 // Out of descriptors, most likely. The client stays in the queue.
                 Err(_) => sleep(Duration::from_millis(50)).await,
             },
@@ -101,13 +104,13 @@ async fn accept(listener: tokio::net::TcpListener, router: Router, most: usize, 
     }
 }
 
-async fn serve(mut stream: TcpStream, peer: IpAddr, router: Router, mut stopping: watch::Receiver<bool>) {
+async fn serve(mut stream: TcpStream, peer: IpAddr, app: App, router: Router, mut stopping: watch::Receiver<bool>) {
     _ = stream.set_nodelay(true);
-    let router = TowerToHyperService::new(router);
-    let service = service_fn(|mut request| {
-        request.extensions_mut().insert(peer);
-        router.call(request)
-    });
+    let (app, router) = (&app, &router);
+    let service =
+        service_fn(
+            |request| async move { Ok::<_, Infallible>(routes::answer(app, router.clone(), peer, request).await) },
+        );
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)

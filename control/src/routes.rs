@@ -1,20 +1,22 @@
 //! Which handler answers which request, and the OpenAPI document that is made from that.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::Router;
+use axum::http::{Method, Request, StatusCode, header};
 use axum::response::Response;
 use axum::routing::get;
-use axum::{Router, middleware};
+use hyper::body::Incoming;
 use ipnet::IpNet;
 use shunt_primary::{Primary, Rate, Screen};
+use tower_service::Service;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder, SecurityRequirement};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::api::{self, Answers};
+use crate::api::{self, Answers, BatchRoom};
 use crate::auth::{self, AdminKeys};
 use crate::limiter::Limiter;
 use crate::problem::{self, Problem};
@@ -29,6 +31,7 @@ pub(crate) struct Shared {
     pub failures: Rate,
     pub limiter: Limiter,
     pub answers: Answers,
+    pub batch_room: BatchRoom,
 }
 
 pub(crate) type App = Arc<Shared>;
@@ -41,9 +44,8 @@ pub(crate) type App = Arc<Shared>;
 struct Document;
 
 pub(crate) fn router(app: App) -> Router {
-    let keyed = api::keyed().route_layer(middleware::from_fn_with_state(Arc::clone(&app), auth::identify));
     let (router, mut document) =
-        OpenApiRouter::with_openapi(Document::openapi()).merge(keyed).merge(api::open()).split_for_parts();
+        OpenApiRouter::with_openapi(Document::openapi()).merge(api::keyed()).merge(api::open()).split_for_parts();
     add_what_all_share(&mut document);
     let document: axum::body::Bytes = document.to_json().expect("the document is plain data").into();
 
@@ -51,16 +53,29 @@ pub(crate) fn router(app: App) -> Router {
         async || Problem::new(StatusCode::NOT_FOUND, "route_not_found", "the control port has no such route");
     let no_method =
         async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route takes other methods");
-    let count = async |State(app): State<App>, response: Response| {
-        app.answers.count(response.status());
-        response
-    };
     router
         .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], document)))
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
-        .layer(middleware::map_response_with_state(Arc::clone(&app), count))
         .with_state(app)
+}
+
+/// Stands in for layers of the router, each of which would box every request once more.
+pub(crate) async fn answer(app: &App, mut router: Router, peer: IpAddr, mut request: Request<Incoming>) -> Response {
+    let mut route = async |request| router.call(request).await.unwrap_or_else(|never| match never {});
+    // A link may have the code `batch`. With its leading slash, it is not taken for the route.
+    if request.uri().path() == "/v1/links/batch"
+        && [Method::GET, Method::PATCH, Method::DELETE].contains(request.method())
+    {
+        let query = request.uri().query().unwrap_or_default();
+        *request.uri_mut() = format!("/v1/links/%2Fbatch?{query}").parse().expect("the query was parsed before");
+    }
+    let response = match request.uri().path().starts_with("/v1/") {
+        true => auth::identify(app, peer, request, |request| route(request)).await,
+        false => route(request).await,
+    };
+    app.answers.count(response.status());
+    response
 }
 
 /// The key, and the errors.

@@ -24,7 +24,7 @@ pub struct Draft<'a> {
     last_serial: u64,
     reserved: u64,
     patterns: usize,
-    /// The last key that [`Draft::get`] found absent, if nothing was put since. Its put need not look again.
+    /// The last key that was found absent, if nothing was put since. Its put need not look again.
     absent: Option<(DomainId, Hashes)>,
     absent_path: Vec<u8>,
     body: Vec<u8>,
@@ -95,6 +95,8 @@ impl<'a> Draft<'a> {
         }
         let is_drafted = self.puts.iter_hash(hashes.home).any(|(held, _)| held.home == hashes.home);
         if !is_drafted && !self.view.may_hold(hashes) && !self.view.may_hold_caseless(hashes.home) {
+            self.absent = Some((domain, hashes));
+            path.clone_into(&mut self.absent_path);
             return Ok(false);
         }
         let stem = without_slash(path);
@@ -105,6 +107,12 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// Starts to load what a look for `code` with no host will read.
+    pub fn prefetch(&mut self, code: &Code) {
+        let hashes = Hashes::new(self.domains.seed(DomainId::ANY), code.as_str().as_bytes(), &mut self.space);
+        self.view.shards.segments_of(hashes.home).iter().for_each(|segment| segment.prefetch_bucket(hashes.exact));
     }
 
     /// The committed patterns that match the same paths as the pattern `key`, as they stand in this draft.

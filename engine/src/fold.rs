@@ -13,6 +13,7 @@ use crate::record::Record;
 use crate::segment::{Damage, Segment};
 use crate::segment_writer::{self, Item};
 use crate::shards::{MAX_DEPTH, Shard, Shards};
+use crate::symbols::Symbols;
 use crate::view::View;
 
 /// Keeps offsets within 32 bits in a shard that cannot split because its oldest segment is damaged.
@@ -65,7 +66,8 @@ impl View {
             }
         }
 
-        let mut output = Output { limits, sink, shards: Vec::with_capacity(old.len()), waiting: Vec::new() };
+        let mut output =
+            Output { limits, sink, shards: Vec::with_capacity(old.len()), waiting: Vec::new(), inherited: None };
         for (number, (shard, mut changes)) in old.iter().zip(changes).enumerate() {
             if changes.is_empty() {
                 output.shards.push(shard.clone());
@@ -77,6 +79,7 @@ impl View {
             // Shards fill at one pace. Different ratios keep them from all being rewritten in one checkpoint.
             let ratio_in_eighths = limits.merge_ratio.saturating_mul(8 + number % 8);
             let merged = self.merge(&mut items, &shard.segments, ratio_in_eighths, output.sink);
+            output.inherited = shard.segments.last().and_then(|oldest| oldest.symbols());
             if merged == shard.segments.len() {
                 items.retain(|item| !Record::body_is_erased(item.body));
                 output.split(items, shard.depth)?;
@@ -96,8 +99,8 @@ impl View {
         ratio_in_eighths: usize,
         sink: &mut impl SegmentSink,
     ) -> usize {
-        let mut newer: HashTable<usize> = HashTable::new();
-        let (mut space, mut target) = (Vec::new(), Vec::new());
+        let mut newer: HashTable<u32> = HashTable::new();
+        let mut space = Vec::new();
         for (merged, segment) in segments.iter().enumerate() {
             let weight = weight_of(items);
             if segment.weight() > weight.saturating_mul(ratio_in_eighths) / 8
@@ -106,16 +109,19 @@ impl View {
                 return merged;
             }
             let before = items.len();
+            newer.reserve(before - newer.len(), |&at| items[at as usize].hashes.exact);
             for (at, item) in items.iter().enumerate().skip(newer.len()) {
-                newer.insert_unique(item.hashes.exact, at, |&at| items[at].hashes.exact);
+                newer.insert_unique(item.hashes.exact, at as u32, |&at| items[at as usize].hashes.exact);
             }
+            items.reserve(segment.most_records());
             let read = segment.for_each(|record, body, details| {
                 let hashes = Hashes::new(self.domains.seed(record.domain), record.path, &mut space);
-                let replaces = |&at: &usize| items[at].record().has_key(record.domain, record.path);
+                let replaces = |&at: &u32| {
+                    let item = &items[at as usize];
+                    item.hashes.exact == hashes.exact && item.record().has_key(record.domain, record.path)
+                };
                 if newer.find(hashes.exact, replaces).is_none() {
-                    target.clear();
-                    record.write_target(&mut target);
-                    let weight = body.len() - record.stored_target.len() + target.len() + details.len();
+                    let weight = body.len() - record.stored_target.len() + record.target_bytes() + details.len();
                     items.push(Item { body, symbols: segment.symbols(), details, hashes, weight });
                 }
             });
@@ -143,8 +149,10 @@ struct Output<'a, S> {
     limits: FoldLimits,
     sink: &'a mut S,
     shards: Vec<Shard>,
-    /// Segments not yet written: the place of each one's shard, its id, and its links.
-    waiting: Vec<(usize, u64, Vec<Item<'a>>)>,
+    /// Segments not yet written: the place of each one's shard, its id, its links, and the symbols that it may take over.
+    waiting: Vec<(usize, u64, Vec<Item<'a>>, Option<&'a Symbols>)>,
+    /// Of the shard that is being folded.
+    inherited: Option<&'a Symbols>,
 }
 
 impl<'a, S: SegmentSink> Output<'a, S> {
@@ -163,7 +171,7 @@ impl<'a, S: SegmentSink> Output<'a, S> {
     /// Adds `shard`, with a segment of `items` on top.
     fn stack(&mut self, items: Vec<Item<'a>>, shard: Shard) -> Result<(), S::Error> {
         if !items.is_empty() {
-            self.waiting.push((self.shards.len(), self.sink.next_id(), items));
+            self.waiting.push((self.shards.len(), self.sink.next_id(), items, self.inherited));
         }
         self.shards.push(shard);
         if self.waiting.len() >= self.limits.threads { self.flush() } else { Ok(()) }
@@ -174,15 +182,15 @@ impl<'a, S: SegmentSink> Output<'a, S> {
         std::thread::scope(|scope| {
             // The first is laid out on this thread, and so is any that gets none of its own.
             let helpers: Vec<_> = (waiting.iter().enumerate())
-                .map(|(at, (_, id, items))| {
-                    let write = || segment_writer::write(*id, items);
+                .map(|(at, (_, id, items, symbols))| {
+                    let write = || segment_writer::write(*id, items, *symbols);
                     (at > 0).then(|| std::thread::Builder::new().spawn_scoped(scope, write).ok()).flatten()
                 })
                 .collect();
-            for ((shard, id, items), helper) in waiting.iter().zip(helpers) {
+            for ((shard, id, items, symbols), helper) in waiting.iter().zip(helpers) {
                 let sections = match helper {
                     Some(helper) => helper.join().expect("laying out does not panic"),
-                    None => segment_writer::write(*id, items),
+                    None => segment_writer::write(*id, items, *symbols),
                 };
                 self.shards[*shard].segments.insert(0, Arc::new(self.sink.store(*id, &sections)?));
             }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use unicode_normalization::char::is_public_assigned;
@@ -25,7 +26,7 @@ impl fmt::Display for Key {
 
 /// A path that a browser can request, in its canonical spelling. It is deserialised unchecked, from stored data only.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Code(String);
+pub struct Code(CompactString);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidCode {
@@ -45,7 +46,7 @@ impl Code {
         let raw = raw.strip_prefix('/').unwrap_or(raw);
         // Nearly every path is its own canonical spelling, and has no dot.
         if raw.len() <= CODE_BYTES && path::is_plain(raw.as_bytes()) && !raw.contains('.') {
-            return Ok(Self(raw.to_owned()));
+            return Ok(Self(raw.into()));
         }
         let mut space = Vec::new();
         let canonical = Normaliser::default().canonical(raw.as_bytes(), &mut space);
@@ -65,7 +66,7 @@ impl Code {
         if canonical.split('/').any(|segment| matches!(segment, "." | "..")) {
             return Err(InvalidCode::DotSegment);
         }
-        Ok(Self(canonical))
+        Ok(Self(canonical.into()))
     }
 
     /// Reads text in which `%` is only a percent sign, such as an alias.
@@ -74,7 +75,7 @@ impl Code {
     }
 
     pub(crate) fn from_stored(canonical: &[u8]) -> Self {
-        Self(String::from_utf8_lossy(canonical).into_owned())
+        Self(CompactString::from_utf8_lossy(canonical))
     }
 
     /// The canonical spelling, without the leading slash.
@@ -104,6 +105,11 @@ impl Code {
             .add(b'|')
             .add(b'}');
         format!("/{}", utf8_percent_encode(&self.0, ESCAPED))
+    }
+
+    /// Whether it is the same as text, in a URL and in JSON, as every minted code is.
+    pub fn is_alphanumeric(&self) -> bool {
+        !self.0.is_empty() && self.0.bytes().all(|byte| byte.is_ascii_alphanumeric())
     }
 
     /// The spelling that this code shares with its other letter cases.

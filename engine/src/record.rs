@@ -87,6 +87,10 @@ impl<'a> Record<'a> {
         rules
     }
 
+    pub fn target_bytes(&self) -> usize {
+        self.symbols.map_or(self.stored_target.len(), |symbols| symbols.decoded_bytes(self.stored_target))
+    }
+
     #[inline]
     pub fn write_target(&self, out: &mut Vec<u8>) {
         match self.symbols {

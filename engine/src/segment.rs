@@ -224,6 +224,10 @@ impl Segment {
         Ok(())
     }
 
+    pub(crate) fn most_records(&self) -> usize {
+        self.header.buckets * SLOTS
+    }
+
     /// Checks every byte.
     pub fn verify(&self) -> Result<(), Damage> {
         (0..self.header.buckets).try_for_each(|number| self.check_bucket(number))?;

@@ -15,6 +15,8 @@ const FEWEST_LINKS_TO_COMPRESS: usize = 128;
 const SAMPLE_TARGETS: usize = 1024;
 /// Links compressed together. Their targets stay in the cache.
 const BATCH: usize = 256;
+/// An entry's check and its usual length.
+const ENTRY_BYTES: usize = 6;
 const PREFETCH_AHEAD: usize = 8;
 
 /// A link on its way into a segment.
@@ -38,7 +40,9 @@ impl<'a> Item<'a> {
 }
 
 /// The sections of a segment, in file order. The items' weights must add up to less than 2 GiB.
-pub(crate) fn write(id: u64, items: &[Item<'_>]) -> [Vec<u8>; 4] {
+///
+/// It keeps the `inherited` symbols while they compress about as well as new ones, which spares recoding each target.
+pub(crate) fn write(id: u64, items: &[Item<'_>], inherited: Option<&Symbols>) -> [Vec<u8>; 4] {
     let slots = items.len() + items.iter().filter_map(Item::caseless_hash).count();
     let buckets = slots / MEAN_SLOTS_USED + 1;
     let mut front = vec![0; HEADER_BYTES + buckets * bucket::BYTES];
@@ -47,31 +51,46 @@ pub(crate) fn write(id: u64, items: &[Item<'_>]) -> [Vec<u8>; 4] {
     let weight = items.iter().map(|item| item.weight).sum();
     let mut records = Vec::with_capacity(weight);
     let mut detail_offsets = vec![0; buckets * SLOTS * 4];
-    let mut details = Vec::new();
+    let mut details = Vec::with_capacity(items.iter().map(|item| item.details.len() + ENTRY_BYTES).sum());
 
-    let encoder = (items.len() >= FEWEST_LINKS_TO_COMPRESS).then(|| train(items));
+    let encoder = (items.len() >= FEWEST_LINKS_TO_COMPRESS).then(|| choose_encoder(items, inherited));
     let mut flags = 0;
     if let Some(encoder) = &encoder {
         encoder.write_symbols(&mut header[SYMBOLS]);
         flags |= COMPRESSED;
     }
 
-    let (mut body, mut targets) = (Vec::new(), Targets::default());
+    let own_symbols = encoder.as_ref().and_then(|_| Symbols::read(&header[SYMBOLS]));
+    let mut compared: (*const Symbols, bool) = (std::ptr::null(), false);
+    let mut is_coded = |item: &Item<'_>| match item.symbols {
+        Some(symbols) if std::ptr::eq(symbols, compared.0) => compared.1,
+        Some(symbols) => {
+            compared = (symbols, own_symbols.as_deref() == Some(symbols));
+            compared.1
+        }
+        None => own_symbols.is_none(),
+    };
+
+    let (mut space, mut targets) = (Vec::new(), Targets::default());
     for batch in items.chunks(BATCH) {
-        targets.prepare(batch, encoder.as_ref());
-        for (at, (item, target)) in batch.iter().zip(targets.stored()).enumerate() {
+        let is_verbatim = batch.iter().all(&mut is_coded);
+        targets.prepare(if is_verbatim { &[] } else { batch }, encoder.as_ref());
+        let mut recoded = targets.stored();
+        for (at, item) in batch.iter().enumerate() {
             if let Some(later) = batch.get(at + PREFETCH_AHEAD) {
                 let number = bucket::first(later.hashes.exact, buckets);
                 cpu::prefetch(&index[number][0]);
                 cpu::prefetch(&detail_offsets[number * SLOTS * 4]);
             }
-            let record = item.record();
-            if record.ignores_case() {
+            if Record::body_ignores_case(item.body) {
                 flags |= HAS_CASELESS;
             }
-            body.clear();
-            body.extend_from_slice(&item.body[..item.body.len() - record.stored_target.len()]);
-            body.extend_from_slice(target);
+            let body = recoded.next().map_or(item.body, |target| {
+                space.clear();
+                space.extend_from_slice(&item.body[..item.body.len() - item.record().stored_target.len()]);
+                space.extend_from_slice(target);
+                &space
+            });
 
             let offset = records.len();
             let [record_offset, details_offset] = [offset, details.len()]
@@ -80,7 +99,7 @@ pub(crate) fn write(id: u64, items: &[Item<'_>]) -> [Vec<u8>; 4] {
                 let slot = bucket::insert(index, hash, record_offset);
                 detail_offsets.as_chunks_mut().0[slot] = details_offset.to_le_bytes();
             }
-            put_entry(&mut records, &body, offset);
+            put_entry(&mut records, body, offset);
             put_entry(&mut details, item.details, offset);
         }
     }
@@ -123,11 +142,15 @@ fn put_entry(section: &mut Vec<u8>, body: &[u8], record_offset: usize) {
     put_field(section, body);
 }
 
-fn train(items: &[Item<'_>]) -> Encoder {
+fn choose_encoder(items: &[Item<'_>], inherited: Option<&Symbols>) -> Encoder {
     let targets = items.iter().step_by(items.len().div_ceil(SAMPLE_TARGETS)).map(|item| {
         let mut target = Vec::new();
         item.record().write_target(&mut target);
         target
     });
-    Encoder::train(&targets.filter(|target| !target.is_empty()).collect::<Vec<_>>())
+    let sample: Vec<Vec<u8>> = targets.filter(|target| !target.is_empty()).collect();
+    let trained = Encoder::train(&sample);
+    // The sample flatters the symbols that were trained on it.
+    let is_close = |kept: &Encoder| 16 * kept.encoded_bytes(&sample) <= 17 * trained.encoded_bytes(&sample);
+    inherited.map(Encoder::of).filter(is_close).unwrap_or(trained)
 }

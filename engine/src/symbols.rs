@@ -3,7 +3,7 @@
 
 use std::mem::MaybeUninit;
 
-use fsst::Compressor;
+use fsst::{Compressor, Symbol};
 
 const COUNT: usize = 255;
 pub(crate) const STORED_BYTES: usize = COUNT * 9;
@@ -12,6 +12,7 @@ pub(crate) const STORED_BYTES: usize = COUNT * 9;
 const ESCAPE: u8 = COUNT as u8;
 
 /// With a place for every byte, so that a code needs no bounds check.
+#[derive(PartialEq)]
 pub(crate) struct Symbols {
     symbols: [[u8; 8]; COUNT + 1],
     lengths: [u8; COUNT + 1],
@@ -25,6 +26,19 @@ impl Symbols {
         table.lengths[..COUNT].copy_from_slice(lengths);
         // The decoder trusts that no symbol is longer than the eight bytes it writes.
         lengths.iter().all(|&length| length <= 8).then_some(table)
+    }
+
+    pub fn decoded_bytes(&self, compressed: &[u8]) -> usize {
+        if memchr::memchr(ESCAPE, compressed).is_none() {
+            return compressed.iter().map(|&code| usize::from(self.lengths[usize::from(code)])).sum();
+        }
+        let mut is_literal = false;
+        let length = |&code: &u8| {
+            let length = if is_literal { 1 } else { self.lengths[usize::from(code)] };
+            is_literal = !is_literal && code == ESCAPE;
+            usize::from(length)
+        };
+        compressed.iter().map(length).sum()
     }
 
     /// Appends the plain text. Grows `out` only if it lacks the room for the longest target.
@@ -73,6 +87,18 @@ impl Encoder {
         Self(Compressor::train(&sample.iter().map(Vec::as_slice).collect()))
     }
 
+    pub fn of(table: &Symbols) -> Self {
+        let lengths: Vec<u8> = table.lengths.into_iter().take_while(|&length| length > 0).collect();
+        let symbols: Vec<Symbol> = table.symbols[..lengths.len()].iter().map(Symbol::from_slice).collect();
+        Self(Compressor::rebuild_from(symbols, lengths))
+    }
+
+    pub fn encoded_bytes(&self, sample: &[Vec<u8>]) -> usize {
+        let mut encoded = Vec::new();
+        self.encode(&sample.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut encoded, &mut Vec::new());
+        encoded.len()
+    }
+
     pub fn write_symbols(&self, stored: &mut [u8]) {
         let (symbols, lengths) = stored.split_at_mut(COUNT * 8);
         for (bytes, symbol) in symbols.as_chunks_mut().0.iter_mut().zip(self.0.symbol_table()) {
@@ -93,15 +119,17 @@ mod tests {
 
     #[test]
     fn every_target_comes_back_with_escapes_anywhere() {
-        let encoder = Encoder::train(&vec![b"https://www.example.com/docs/".to_vec(); 50]);
+        let trained = Encoder::train(&vec![b"https://www.example.com/docs/".to_vec(); 50]);
         let mut stored = [0; STORED_BYTES];
-        encoder.write_symbols(&mut stored);
+        trained.write_symbols(&mut stored);
         let symbols = Symbols::read(&stored).unwrap();
+        let encoder = Encoder::of(&symbols);
         let known = b"https://www.example.com/docs/".repeat(8);
         for (at, stray) in (0..known.len()).flat_map(|at| [&b""[..], b"Q", b"\xff\xff"].map(|stray| (at, stray))) {
             let target = [&known[..at], stray, &known[..at / 2]].concat();
             let (mut compressed, mut plain) = (Vec::new(), b"before".to_vec());
             encoder.encode(&[&target], &mut compressed, &mut Vec::new());
+            assert_eq!(symbols.decoded_bytes(&compressed), target.len());
             symbols.decode(&compressed, &mut plain);
             assert_eq!(plain, [b"before", &target[..]].concat());
         }

@@ -12,7 +12,7 @@ use crate::changes::Changes;
 use crate::error::Error;
 use crate::json::rfc_3339;
 use crate::keyspace::{NoteKey, Space};
-use crate::reads::{Reads, scan, values};
+use crate::reads::{Reads, values};
 
 const KEYS_PER_ACCOUNT: usize = 100;
 const NAME_BYTES: usize = 200;
@@ -43,6 +43,8 @@ pub struct ApiKey {
     pub id: Id,
     pub account: Id,
     pub scope: Scope,
+    /// The lowest that was free in its account. Rates go by it, so a key made anew does not get a full bucket.
+    pub slot: u8,
     pub name: Option<String>,
     pub created_at: UnixSeconds,
 }
@@ -83,6 +85,10 @@ fn account_note(id: Id) -> NoteKey {
 
 fn plan_note(name: &str) -> NoteKey {
     Space::Plan.key().bytes(Sha256::digest(name))
+}
+
+fn accounts_on_plan(name: &str) -> NoteKey {
+    Space::AccountsOnPlan.key().bytes(Sha256::digest(name))
 }
 
 /// A key has 256 random bits, so a fast hash guards it as well as a slow one would.
@@ -194,9 +200,17 @@ impl Changes<'_> {
         if let Some(host) = edit.domains.iter().flatten().find(|host| !self.judge.registry.domains.contains_key(host)) {
             return Err(Error::invalid("domains", format!("holds {}; add it first under /v1/domains", host.as_str())));
         }
+        let name = checked_name(edit.name.unwrap_or(old.name))?;
+        let plan = edit.plan.unwrap_or_else(|| old.plan.clone());
+        for (plan, step) in [(&old.plan, -1), (&plan, 1)] {
+            if let Some(note) = plan.as_deref().map(accounts_on_plan) {
+                let accounts = self.get::<i64>(&note)?.unwrap_or(0) + step;
+                if accounts == 0 { self.remove(note) } else { self.set(note, &accounts) }
+            }
+        }
         let account = Account {
-            name: checked_name(edit.name.unwrap_or(old.name))?,
-            plan: edit.plan.unwrap_or(old.plan),
+            name,
+            plan,
             domains: edit.domains.unwrap_or(old.domains),
             suspended: edit.suspended.unwrap_or(old.suspended),
             ..old
@@ -224,7 +238,9 @@ impl Changes<'_> {
             return Err(Error::Conflict(format!("the account has {KEYS_PER_ACCOUNT} keys; revoke one first")));
         }
         let name = name.map(checked_name).transpose()?;
-        let key = ApiKey { id: Id::random(), account, scope, name, created_at: self.now };
+        let held = notes.iter().map(|(_, note)| self.get::<ApiKey>(note)).collect::<Result<Vec<_>, _>>()?;
+        let slot = (0..).find(|&slot| held.iter().flatten().all(|key| key.slot != slot)).expect("keys are few");
+        let key = ApiKey { id: Id::random(), account, scope, slot, name, created_at: self.now };
         let secret = format!("shunt_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()));
         notes.push((key.id, key_note(&secret)));
         self.set(list, &notes);
@@ -254,11 +270,8 @@ impl Changes<'_> {
 
     pub fn delete_plan(&mut self, caller: &Caller, name: &str) -> Result<(), Error> {
         self.get::<Plan>(&plan_note(name))?.ok_or(Error::NotFound("plan"))?;
-        for pair in scan::<Account>(self.committed(), Space::Account.key().all()) {
-            let (_, account) = pair?;
-            if account.plan.as_deref() == Some(name) {
-                return Err(Error::Conflict(format!("account {} is on this plan", account.id)));
-            }
+        if let Some(accounts) = self.get::<i64>(&accounts_on_plan(name))? {
+            return Err(Error::Conflict(format!("the plan is in use; accounts on it: {accounts}")));
         }
         self.remove(plan_note(name));
         self.audit(caller, "plan.delete", name, "")

@@ -1,13 +1,16 @@
 //! Who changed what.
 
+use compact_str::{CompactString, ToCompactString};
 use serde::{Deserialize, Serialize};
 use shunt_engine::UnixSeconds;
 
 use crate::caller::Caller;
 use crate::changes::Changes;
 use crate::error::Error;
-use crate::keyspace::Space;
-use crate::reads::{Reads, scan};
+use crate::keyspace::{NoteKey, Space, append};
+use crate::reads::{Reads, scan_runs};
+
+const KEPT_SECONDS: u64 = 400 * 86_400;
 
 /// One for each request that changed something.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -16,9 +19,26 @@ pub struct AuditEntry {
     pub at: UnixSeconds,
     pub caller: Caller,
     /// Such as `link.create`.
-    pub action: String,
-    pub subjects: Vec<String>,
+    pub action: CompactString,
+    pub subjects: Vec<CompactString>,
     pub detail: String,
+}
+
+/// The entries of one group commit. They share a note, under the number of the first.
+#[derive(Default)]
+pub(crate) struct AuditRun {
+    numbers: Option<(u64, u64)>,
+    entries: Vec<u8>,
+}
+
+impl AuditRun {
+    pub fn bytes(&self) -> usize {
+        self.entries.len()
+    }
+}
+
+fn counter() -> NoteKey {
+    Space::Counter.key().bytes("audit")
 }
 
 impl Changes<'_> {
@@ -26,29 +46,55 @@ impl Changes<'_> {
         &mut self,
         caller: &Caller,
         action: &str,
-        subject: impl ToString,
+        subject: impl std::fmt::Display,
         detail: &str,
     ) -> Result<(), Error> {
-        self.touched.push(subject.to_string());
+        self.touched.push(subject.to_compact_string());
         self.audit_touched(caller, action, detail)
     }
 
     /// Records the links that were touched since the last entry, if there are any.
     pub(crate) fn audit_touched(&mut self, caller: &Caller, action: &str, detail: &str) -> Result<(), Error> {
-        let subjects = std::mem::take(&mut self.touched);
-        if !subjects.is_empty() {
-            let (number, action, detail) = (self.count("audit")?, action.to_owned(), detail.to_owned());
-            let entry = AuditEntry { number, at: self.now, caller: *caller, action, subjects, detail };
-            self.set(Space::Audit.key().number(number), &entry);
+        if self.touched.is_empty() {
+            return Ok(());
         }
+        let (first, number) = match self.audit_run.numbers {
+            Some((first, last)) => (first, last + 1),
+            None => self.get(&counter())?.map_or((1, 1), |last: u64| (last + 1, last + 1)),
+        };
+        let (subjects, action, detail) = (std::mem::take(&mut self.touched), action.into(), detail.to_owned());
+        let mut entry = AuditEntry { number, at: self.now, caller: *caller, action, subjects, detail };
+        append(&mut self.audit_run.entries, &entry);
+        entry.subjects.clear();
+        (self.touched, self.audit_run.numbers) = (entry.subjects, Some((first, number)));
         Ok(())
+    }
+
+    pub(crate) fn close_audit_run(&mut self) {
+        if let Some((first, last)) = self.audit_run.numbers {
+            self.draft.note(&Space::Audit.key().number(first).0, &self.audit_run.entries);
+            self.set(counter(), &last);
+        }
     }
 }
 
 impl Reads {
     /// Newest first, from below the number `before`.
-    pub fn audit(&self, before: Option<u64>) -> impl Iterator<Item = Result<AuditEntry, Error>> {
-        let keys = Space::Audit.key()..Space::Audit.key().number(before.unwrap_or(u64::MAX));
-        scan(&self.notes, keys).rev().map(|pair| Ok(pair?.1))
+    pub fn audit(&self, before: Option<u64>, most: usize) -> Result<Vec<AuditEntry>, Error> {
+        let (before, mut found) = (before.unwrap_or(u64::MAX), Vec::new());
+        for pair in scan_runs::<AuditEntry>(&self.notes, Space::Audit.key()..Space::Audit.key().number(before)).rev() {
+            found.extend(pair?.1.into_iter().rev().filter(|entry| entry.number < before).take(most - found.len()));
+            if found.len() == most {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    /// The first notes whose entries have been kept for long enough.
+    pub(crate) fn old_audit_notes(&self, now: UnixSeconds, most: usize) -> Result<Vec<NoteKey>, Error> {
+        let is_young = |run: &[AuditEntry]| run.iter().any(|entry| now < entry.at + KEPT_SECONDS);
+        let runs = scan_runs::<AuditEntry>(&self.notes, Space::Audit.key().all()).take(most);
+        runs.take_while(|pair| !pair.as_ref().is_ok_and(|(_, run)| is_young(run))).map(|pair| Ok(pair?.0)).collect()
     }
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use hashbrown::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shunt_engine::{Draft, UnixSeconds};
 use shunt_snapshot::Notes;
 
+use crate::audit::AuditRun;
 use crate::error::Error;
 use crate::keyspace::{NoteKey, Space, decode, encode};
 use crate::links::Minter;
@@ -19,11 +21,16 @@ pub struct Changes<'a> {
     pub(crate) judge: Judge,
     pub(crate) now: UnixSeconds,
     /// The links that the current request has changed, for the audit log.
-    pub(crate) touched: Vec<String>,
+    pub(crate) touched: Vec<CompactString>,
+    pub(crate) audit_run: AuditRun,
+    /// Holds the details of the link that is being saved.
+    pub(crate) details_space: Vec<u8>,
     notes: &'a Notes,
     /// An empty value removes its key.
     pending: HashMap<NoteKey, Vec<u8>>,
     pending_bytes: usize,
+    /// Committed notes that the group has read. Its requests mostly ask for the same few.
+    seen: HashMap<NoteKey, Vec<u8>>,
     /// A read that failed may have left a change half made, so it fails the whole group.
     fault: Option<Error>,
 }
@@ -36,8 +43,21 @@ impl<'a> Changes<'a> {
         judge: Judge,
         now: UnixSeconds,
     ) -> Self {
-        let (touched, pending) = Default::default();
-        Self { draft, minter, judge, now, touched, notes, pending, pending_bytes: 0, fault: None }
+        let (touched, audit_run, details_space, pending, seen) = Default::default();
+        Self {
+            draft,
+            minter,
+            judge,
+            now,
+            touched,
+            audit_run,
+            details_space,
+            notes,
+            pending,
+            pending_bytes: 0,
+            seen,
+            fault: None,
+        }
     }
 
     pub fn now(&self) -> UnixSeconds {
@@ -45,15 +65,16 @@ impl<'a> Changes<'a> {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.draft.payload_bytes() + self.pending_bytes
+        self.draft.payload_bytes() + self.pending_bytes + self.audit_run.bytes()
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&mut self, key: &NoteKey) -> Result<Option<T>, Error> {
-        let read = match self.pending.get(key) {
-            Some(value) => (!value.is_empty()).then(|| decode(value)).transpose(),
-            None => {
-                self.notes.get(&key.0).map_err(Error::from).and_then(|held| held.map(|held| decode(&held)).transpose())
-            }
+        let decoded = |value: &[u8]| (!value.is_empty()).then(|| decode(value)).transpose();
+        let read = match self.pending.get(key).or_else(|| self.seen.get(key)) {
+            Some(value) => decoded(value),
+            None => self.notes.get(&key.0).map_err(Error::from).and_then(|held| {
+                decoded(self.seen.entry(key.clone()).or_insert(held.map_or_else(Vec::new, |held| held.to_vec())))
+            }),
         };
         read.inspect_err(|error| self.fault = Some(error.clone()))
     }
@@ -106,6 +127,7 @@ impl<'a> Changes<'a> {
 
     /// The draft with all notes in it, and the registry that holds once it is committed.
     pub(crate) fn finish(mut self) -> Result<(Draft<'a>, Arc<Registry>), Error> {
+        self.close_audit_run();
         self.pending.iter().for_each(|(key, value)| self.draft.note(&key.0, value));
         self.fault.map_or(Ok((self.draft, self.judge.registry)), Err)
     }

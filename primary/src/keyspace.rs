@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,12 +17,14 @@ pub(crate) enum Space {
     Account = b'A' as isize,
     Counter = b'C' as isize,
     Dedupe = b'D' as isize,
+    DedupeProgress = b'd' as isize,
     Event = b'E' as isize,
     Idempotency = b'I' as isize,
     KeyByHash = b'K' as isize,
     KeyOfAccount = b'k' as isize,
     Listing = b'L' as isize,
     Plan = b'P' as isize,
+    AccountsOnPlan = b'p' as isize,
     Registry = b'R' as isize,
     Audit = b'T' as isize,
     Progress = b'S' as isize,
@@ -32,19 +35,24 @@ pub(crate) enum Space {
 
 /// Numbers are big-endian, so that keys sort by them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, serde::Deserialize)]
-pub(crate) struct NoteKey(pub Vec<u8>);
+pub(crate) struct NoteKey(pub ArrayVec<u8, 48>);
 
 impl Space {
     pub fn key(self) -> NoteKey {
-        let mut bytes = Vec::with_capacity(40);
-        bytes.push(self as u8);
-        NoteKey(bytes)
+        NoteKey(ArrayVec::new()).bytes([self as u8])
+    }
+}
+
+impl From<&[u8]> for NoteKey {
+    fn from(bytes: &[u8]) -> Self {
+        Self(ArrayVec::new()).bytes(bytes)
     }
 }
 
 impl NoteKey {
+    #[inline]
     pub fn bytes(mut self, bytes: impl AsRef<[u8]>) -> Self {
-        self.0.extend_from_slice(bytes.as_ref());
+        self.0.try_extend_from_slice(bytes.as_ref()).expect("a key holds hashes in place of names");
         self
     }
 
@@ -63,7 +71,9 @@ impl NoteKey {
     /// The keys that start with this one.
     pub fn all(self) -> Range<Self> {
         let mut end = self.0.clone();
-        while end.pop_if(|last| *last == u8::MAX).is_some() {}
+        while end.last() == Some(&u8::MAX) {
+            end.pop();
+        }
         *end.last_mut().expect("no space is 255") += 1;
         self..Self(end)
     }

@@ -30,7 +30,7 @@ pub use caller::{Caller, Id, Scope};
 pub use changes::Changes;
 pub use chores::{Chores, Running};
 pub use error::Error;
-pub use json::{present, read_object, rfc_3339};
+pub use json::{Object, present, read_object, rfc_3339};
 pub use links::{
     Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportRow, ImportRules, Imported, Kept, LinkRequest,
     NewLink, Page, Verdict, parse_host, parse_target,

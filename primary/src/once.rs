@@ -42,7 +42,7 @@ impl Attempt {
 }
 
 impl Reads {
-    /// Asked before validation: a request that was valid the first time may not be now.
+    /// Asked before any refusal: a request that was valid the first time may not be now.
     pub fn first_answer(&self, attempt: &Attempt, now: UnixSeconds) -> Result<Option<Vec<u8>>, Error> {
         attempt.answer_in(self.get(&attempt.note)?, now)
     }

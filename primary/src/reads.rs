@@ -9,7 +9,7 @@ use shunt_engine::Reader;
 use shunt_snapshot::Notes;
 
 use crate::error::Error;
-use crate::keyspace::{NoteKey, decode};
+use crate::keyspace::{NoteKey, decode, decode_run};
 use crate::policy::Judge;
 
 #[derive(Clone)]
@@ -34,8 +34,27 @@ pub(crate) fn scan<T: DeserializeOwned>(
     notes: &Notes,
     keys: Range<NoteKey>,
 ) -> impl DoubleEndedIterator<Item = Result<(NoteKey, T), Error>> {
-    let pairs = (keys.start < keys.end).then(|| notes.range(keys.start.0..keys.end.0)).into_iter().flatten();
-    pairs.map(|pair| pair.map_err(Error::from).and_then(|(key, value)| Ok((NoteKey(key.to_vec()), decode(&value)?))))
+    scan_with(notes, keys, decode)
+}
+
+/// For values that are runs of items.
+pub(crate) fn scan_runs<T: DeserializeOwned>(
+    notes: &Notes,
+    keys: Range<NoteKey>,
+) -> impl DoubleEndedIterator<Item = Result<(NoteKey, Vec<T>), Error>> {
+    scan_with(notes, keys, decode_run)
+}
+
+fn scan_with<T>(
+    notes: &Notes,
+    keys: Range<NoteKey>,
+    decode: fn(&[u8]) -> Result<T, Error>,
+) -> impl DoubleEndedIterator<Item = Result<(NoteKey, T), Error>> {
+    let pairs = (keys.start < keys.end).then(|| notes.range(keys.start.0.to_vec()..keys.end.0.to_vec()));
+    pairs.into_iter().flatten().map(move |pair| {
+        let (key, value) = pair?;
+        Ok((NoteKey::from(&*key), decode(&value)?))
+    })
 }
 
 pub(crate) fn values<T: DeserializeOwned>(notes: &Notes, keys: Range<NoteKey>, most: usize) -> Result<Vec<T>, Error> {

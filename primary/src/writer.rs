@@ -32,6 +32,7 @@ const IDLE_LOG_BYTES: usize = 256 << 10;
 const IDLE: Duration = Duration::from_secs(5);
 /// Writes wait for a running checkpoint once the log is this many times the size that started it.
 const BACKLOG: usize = 3;
+const PAUSE: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_secs(10);
 
 pub fn unix_now() -> UnixSeconds {
@@ -45,6 +46,7 @@ pub struct Writer {
     judge: Arc<ArcSwap<Judge>>,
     links_at_start: u64,
     serving: bool,
+    holds_freed_memory: bool,
     checkpoint: Option<JoinHandle<Checkpointed>>,
     last_write: Instant,
     retry_at: Instant,
@@ -68,6 +70,7 @@ impl Writer {
             links_at_start: store.view().links(),
             store,
             serving: false,
+            holds_freed_memory: false,
             checkpoint: None,
             last_write: Instant::now(),
             retry_at: Instant::now(),
@@ -113,6 +116,7 @@ impl Writer {
             self.begin_checkpoint(if doubled { FoldLimits { merge_ratio: usize::MAX, ..usual } } else { usual });
             self.finish_checkpoint();
         }
+        background::return_freed_memory();
     }
 
     /// From here on, each commit is published. The segments are verified in the background.
@@ -145,9 +149,15 @@ impl Writer {
         let idle = self.serving && self.last_write.elapsed() >= IDLE;
         let due = self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
         if due && self.checkpoint.is_none() && !self.is_stopped() && Instant::now() >= self.retry_at {
-            self.begin_checkpoint(self.fold_limits());
+            // While writes outrun the checkpoints, a segment more in a shard costs less than rewriting the others.
+            let (usual, is_behind) = (self.fold_limits(), self.store.log_bytes() > 2 * due_bytes);
+            self.begin_checkpoint(if is_behind { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
         }
         self.store.reclaim();
+        // While writes go on, the next checkpoint would only fault the same pages in again.
+        if self.last_write.elapsed() >= PAUSE && std::mem::take(&mut self.holds_freed_memory) {
+            background::return_freed_memory();
+        }
     }
 
     fn fold_limits(&self) -> FoldLimits {
@@ -182,7 +192,7 @@ impl Writer {
         if let Err(error) = self.store.finish_checkpoint(thread.join().expect("a checkpoint does not panic")) {
             self.postpone(&error);
         }
-        background::return_freed_memory();
+        self.holds_freed_memory = true;
     }
 
     fn postpone(&mut self, error: &dyn std::error::Error) {

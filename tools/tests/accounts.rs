@@ -190,6 +190,25 @@ fn rates_hold_for_each_key_and_for_each_address_behind_a_trusted_proxy() {
 }
 
 #[test]
+fn a_key_that_replaces_another_gets_no_full_bucket_and_a_plan_in_use_stays() {
+    let site = Site::new();
+    let node = site.serve("");
+    node.send("POST /v1/plans", json!({"name": "slow", "rate": 0.001, "burst": 1}));
+    let (id, _) = node.account(json!({"plan": "slow"}));
+    let statuses = [(); 2].map(|()| {
+        let key = node.send(&format!("POST /v1/accounts/{id}/keys"), json!({"scope": "read"}));
+        let status = node.try_api(key.text("key"), "GET /v1/links", b"").unwrap().status;
+        assert_eq!(node.api(&format!("DELETE /v1/accounts/{id}/keys/{}", key.text("id"))).status, 204);
+        status
+    });
+    assert_eq!(statuses, [200, 429]);
+
+    assert_eq!(node.api("DELETE /v1/plans/slow").status, 409);
+    node.send(&format!("PATCH /v1/accounts/{id}"), json!({"plan": null}));
+    assert_eq!(node.api("DELETE /v1/plans/slow").status, 204);
+}
+
+#[test]
 fn failed_sign_ins_are_limited_and_lock_no_valid_key_out() {
     let site = Site::new();
     let node = site.serve("");

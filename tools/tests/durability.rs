@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use common::{BINARY, KEY, Node, Site, eventually, flip_byte, numbered_table, numbered_target};
+use common::{BINARY, KEY, Node, Site, eventually, flip_byte, numbered_table, numbered_target, run};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -92,6 +92,46 @@ fn a_full_disk_gets_507_while_redirects_go_on_and_writes_resume_with_room() {
     fs::remove_file(format!("{disk}/filler")).unwrap();
     assert_eq!(create(refused).status, 201);
     assert!(site.run(&format!("check --data {disk}/data")).stdout.starts_with(&format!("ok links={} ", refused + 1)));
+}
+
+#[test]
+#[ignore = "mounts a file system, which needs user namespaces"]
+fn checkpoints_that_find_the_disk_full_lose_no_link_from_a_listing() {
+    let site = Site::new();
+    fs::create_dir(site.path("disk")).unwrap();
+    // Each round has room for the log, and for a little more of the checkpoint that the stop starts.
+    let script = r#"set -e; mount -t tmpfs -o size=8m none disk; export SHUNT_DATA=disk/data
+        for room in $(seq 0 40 600); do
+            rm -rf disk/*; "$0" import first
+            "$0" serve >ready & until [ -s ready ]; do sleep 0.02; done
+            "$0" import second
+            head -c $(($(df -k --output=avail disk | tail -1) - room))K /dev/zero >disk/filler
+            kill $!; wait $!; rm disk/filler ready
+            "$0" check; "$0" link list --limit 9000 | wc -l
+        done"#;
+    let lines: Vec<String> = numbered_table(8000).lines().map(|line| format!("{line}\n")).collect();
+    site.write("first", lines[..4000].concat());
+    site.write("second", lines[4000..].concat());
+    let mut command = site.program("unshare");
+    let ran = run(command.args(["--map-root-user", "--mount", "sh", "-c", script, BINARY]), b"").expect(0, "notes");
+    assert!(ran.stderr.contains(".seg"), "{}", ran.stderr);
+    assert_eq!(ran.stdout.lines().filter(|line| *line == "8001").count(), 16, "{}", ran.stdout);
+}
+
+#[test]
+fn crashes_amid_flushes_and_compactions_keep_every_acknowledged_link_listed() {
+    let (site, mut acknowledged) = (Site::new(), 0);
+    let links = vec![json!({"long_url": format!("/{}", "x".repeat(500)), "tags": ["t"], "ttl": "1y"}); 1000];
+    for round in 0..12 {
+        let node = site.serve("");
+        assert_eq!(node.send("POST /v1/links/batch", json!({"links": links})).status, 200);
+        acknowledged += links.len();
+        // The stop starts a checkpoint, and the kill falls somewhere in it, or after it.
+        node.signal(rustix::process::Signal::TERM);
+        std::thread::sleep(std::time::Duration::from_millis(200 + 6 * round));
+    }
+    site.run("check").expect(0, "");
+    assert_eq!(site.run("link list --tag t --limit 20000").stdout.lines().count(), acknowledged + 1);
 }
 
 #[test]

@@ -31,7 +31,8 @@ fn a_batch_has_a_result_for_each_link_in_order() {
     );
     assert_eq!(results.iter().map(|result| &result["status"]).collect::<Vec<_>>(), [201, 409, 422, 422, 201]);
     assert_eq!([&results[0]["link"]["code"], &results[2]["error"]["field"]], ["batch", "long_url"]);
-    assert_eq!(node.api("GET /v1/links/%2Fbatch").text("code"), "batch");
+    assert_eq!(node.api("GET /v1/links/batch").text("code"), "batch");
+    assert_eq!(node.api("DELETE /v1/links/batch?domain=other.example").status, 404);
 
     assert_eq!(batch(&node, (0..1000).map(|_| json!({"long_url": TARGET}))).len(), 1000);
     let too_many = node.send("POST /v1/links/batch", json!({"links": vec![link; 1001]}));
@@ -244,6 +245,40 @@ fn dedupe_finds_the_live_link_of_the_same_request() {
     let second = node.create(link());
     node.api(&format!("DELETE {}", second.header("location")));
     assert_eq!([second.status, node.create(link()).status], [201, 201]);
+}
+
+#[test]
+fn the_first_dedupe_finds_links_that_were_made_without_it() {
+    let site = Site::new();
+    let node = site.serve("");
+    let link = |number: usize, dedupe| json!({"long_url": format!("{TARGET}/{number}"), "dedupe": dedupe});
+    let made: Vec<Value> =
+        (0..5).flat_map(|part| batch(&node, (0..1000).map(|number| link(1000 * part + number, false)))).collect();
+    node.api(&format!("DELETE /v1/links/{}", made[7]["link"]["code"].as_str().unwrap()));
+    drop(node);
+
+    let node = site.serve("");
+    let outcomes = race(|| node.create(link(4999, true)));
+    assert!(outcomes.iter().all(|(status, code)| *status == 200 && made[4999]["link"]["code"] == **code));
+    let found = batch(&node, (0..1000).map(|number| link(5 * number + 2, true)));
+    assert_eq!(
+        (0..1000).filter(|&at| found[at]["link"]["code"] != made[5 * at + 2]["link"]["code"]).collect::<Vec<_>>(),
+        [1]
+    );
+    assert_eq!([node.create(link(5000, false)).status, node.create(link(5000, true)).status], [201, 200]);
+}
+
+#[test]
+fn a_link_is_shown_with_the_fields_of_the_document_and_its_text_escaped() {
+    let site = Site::new();
+    let node = site.serve("");
+    let fields = json!({"long_url": "https://t.example/a\\b", "alias": "q\"é\\", "title": "\"\n", "tags": ["\\"]});
+    let made = node.create(fields.clone());
+    assert!(["long_url", "title", "tags"].iter().all(|name| made.json[name] == fields[name]));
+    assert_eq!(made.json["code"], fields["alias"]);
+    let names = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<HashSet<_>>();
+    let document = node.api("GET /openapi.json").json;
+    assert_eq!(names(&made.json), names(&document["components"]["schemas"]["Link"]["properties"]));
 }
 
 #[test]

@@ -54,6 +54,22 @@ fn each_change_is_sent_signed_and_in_order_and_a_receiver_that_hangs_holds_back_
 }
 
 #[test]
+fn an_expiry_is_sent_once_even_if_the_link_changes_before_the_sweeper_comes() {
+    let site = Site::new();
+    let receiver = StandIn::new(|_| Reply::With(204, Vec::new()));
+    let node = site.serve("--base-url https://s");
+    node.send("POST /v1/webhooks", json!({"url": receiver.url}));
+    node.create(json!({"long_url": "/1", "alias": "a", "ttl_seconds": 1}));
+    while node.alias("a", "/2") == 409 {}
+    node.api("DELETE /v1/links/a");
+    eventually(|| events(&receiver).last().is_some_and(|event| event.starts_with("deleted")));
+    assert_eq!(
+        events(&receiver),
+        ["created", "expired", "created", "deleted"].map(|kind| format!("{kind} https://s/a"))
+    );
+}
+
+#[test]
 fn an_event_is_sent_again_until_it_is_taken_also_after_a_crash() {
     let site = Site::new();
     let receiver = StandIn::new(|_| Reply::With(500, Vec::new()));

@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use serde::Serialize;
-use shunt_primary::{Error, rfc_3339};
+use shunt_primary::rfc_3339;
 use utoipa::ToSchema;
 
 use super::accounts::Paging;
@@ -41,16 +41,15 @@ pub(super) async fn read_audit(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Audit>, Problem> {
     let (limit, before) = (page_size(paging.limit)?, paging.cursor()?);
-    let found =
-        blocking(move || app.primary.reads().audit(before).take(limit + 1).collect::<Result<Vec<_>, Error>>()).await?;
+    let found = blocking(move || app.primary.reads().audit(before, limit + 1)).await?;
     let next_cursor = (found.len() > limit).then(|| found[limit - 1].number.to_string());
     let entries = found.into_iter().take(limit).map(|entry| AuditEntry {
         at: rfc_3339(entry.at),
         account: entry.caller.account.to_string(),
         key_id: entry.caller.key.map(|id| id.to_string()),
         address: entry.caller.address.map(|address| address.to_string()),
-        action: entry.action,
-        subjects: entry.subjects,
+        action: entry.action.into(),
+        subjects: entry.subjects.into_iter().map(String::from).collect(),
         detail: entry.detail,
     });
     Ok(Json(Audit { entries: entries.collect(), next_cursor }))

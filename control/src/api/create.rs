@@ -2,33 +2,75 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use shunt_engine::Target;
 use shunt_primary::{
-    Attempt, Caller, Created, Error, ImportBatch, Imported, LinkRequest, NewLink, read_object, unix_now,
+    Attempt, Caller, Created, Error, ImportBatch, Imported, LinkRequest, NewLink, Object, read_object, unix_now,
 };
+use tokio::sync::{Semaphore, SemaphorePermit};
 use utoipa::{IntoParams, ToSchema};
 
 use super::blocking;
-use super::shown::Link;
+use super::shown::{Link, LinkWriter, route_of};
 use crate::auth::{Admin, Writing};
-use crate::body::{Fields, Json};
+use crate::body::{Body, Fields, Json, JsonText};
 use crate::problem::Problem;
 use crate::routes::App;
 
 const BATCH_LINKS: usize = 1000;
 const KEY_BYTES: usize = 255;
 
+/// Bounds the batches that are parsed and not yet answered. Their links then stay in the processor's cache.
+pub(crate) struct BatchRoom(Semaphore);
+
+impl BatchRoom {
+    const BYTES: usize = 400 << 10;
+
+    async fn enter(&self, body: &Body) -> SemaphorePermit<'_> {
+        self.0.acquire_many(body.bytes().min(Self::BYTES) as u32).await.expect("it is never closed")
+    }
+}
+
+impl Default for BatchRoom {
+    fn default() -> Self {
+        Self(Semaphore::new(Self::BYTES))
+    }
+}
+
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
-struct Once {
+pub(super) struct Once {
     /// For 24 hours, the same request with the same key gets the first answer.
-    #[param(rename = "Idempotency-Key", min_length = 1, max_length = 255, nullable = false)]
-    _key: Option<String>,
+    #[param(rename = "Idempotency-Key", value_type = Option<String>, min_length = 1, max_length = 255, nullable = false)]
+    key: Option<HeaderValue>,
+}
+
+impl<S: Sync> FromRequestParts<S> for Once {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        match parts.headers.get("idempotency-key") {
+            Some(key) if !(1..=KEY_BYTES).contains(&key.len()) => {
+                Err(Error::invalid("Idempotency-Key", format!("must have 1 to {KEY_BYTES} bytes")).into())
+            }
+            key => Ok(Self { key: key.cloned() }),
+        }
+    }
+}
+
+impl Once {
+    fn attempt(self, caller: &Caller, route: &str, body: &Body) -> Result<Option<Attempt>, Problem> {
+        let Some(key) = self.key else { return Ok(None) };
+        // Neither spacing nor the order of fields makes it another request.
+        let mut request = Value::Object(body.object()?);
+        request.sort_all_objects();
+        Ok(Some(Attempt::new(caller.account, key.as_bytes(), format!("{route}{request}").as_bytes())))
+    }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -38,18 +80,25 @@ pub(super) struct Batch {
     links: Vec<Value>,
 }
 
-#[derive(Serialize, ToSchema)]
+/// A [`Batch`] in which every link is well formed.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SoundBatch {
+    links: Vec<Object<LinkRequest>>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it is for the document")]
 struct BatchResults {
     /// One for each link, in order.
     results: Vec<BatchResult>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it is for the document")]
 struct BatchResult {
     status: u16,
-    #[serde(skip_serializing_if = "Option::is_none")]
     link: Option<Link>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Problem>,
 }
 
@@ -58,7 +107,7 @@ struct BatchResult {
 struct Reply {
     status: u16,
     route_and_etag: Option<[String; 2]>,
-    body: String,
+    body: Vec<u8>,
 }
 
 type Outcomes = Vec<Result<Created, Error>>;
@@ -71,15 +120,17 @@ type Outcomes = Vec<Result<Created, Error>>;
 pub(super) async fn create_link(
     State(app): State<App>,
     Writing(caller): Writing,
-    headers: HeaderMap,
-    Json(object): Json<Map<String, Value>>,
+    once: Once,
+    body: Body,
 ) -> Result<Response, Problem> {
-    let requests = vec![Value::Object(object)];
-    create(&app, caller, attempt(&caller, &headers, "link", &requests)?, requests, |app, mut outcomes| {
+    let request = body.if_sound().map_or_else(|| body.object().map(read_object), |request| Ok(Ok(request)))?;
+    let (attempt, links) = (once.attempt(&caller, "link", &body)?, checked(&app, &caller, [request]));
+    create(&app, caller, attempt, links, |app, mut outcomes| {
         let created = outcomes.pop().expect("one for each request")?;
-        let (status, etag) = (status_of(&created), created.link.etag());
-        let link = Link::new(created.link, &app.base_url, unix_now());
-        Ok(Reply { status, route_and_etag: Some([link.route(), etag]), body: line_of(&link) })
+        let mut writer = LinkWriter::new(&app.base_url, unix_now(), 1);
+        writer.link(&created.link);
+        let route_and_etag = Some([route_of(&created.link.key), created.link.etag()]);
+        Ok(Reply { status: status_of(&created), route_and_etag, body: writer.json })
     })
     .await
 }
@@ -91,26 +142,33 @@ pub(super) async fn create_link(
 pub(super) async fn create_links(
     State(app): State<App>,
     Writing(caller): Writing,
-    headers: HeaderMap,
-    Json(mut object): Json<Map<String, Value>>,
+    once: Once,
+    body: Body,
 ) -> Result<Response, Problem> {
-    // Taken out first, or they would be copied value by value.
-    let taken = object.get_mut("links").and_then(Value::as_array_mut).map(std::mem::take);
-    let links = taken.unwrap_or(read_object::<Batch>(object)?.links);
-    if links.len() > BATCH_LINKS {
-        return Err(Error::invalid("links", format!("holds more than {BATCH_LINKS}")).into());
-    }
-    create(&app, caller, attempt(&caller, &headers, "batch", &links)?, links, |app, outcomes| {
-        let now = unix_now();
-        let results = outcomes.into_iter().map(|outcome| match outcome.map_err(Problem::from) {
-            Ok(created) => BatchResult {
-                status: status_of(&created),
-                link: Some(Link::new(created.link, &app.base_url, now)),
-                error: None,
-            },
-            Err(problem) => BatchResult { status: problem.status, link: None, error: Some(problem) },
-        });
-        Ok(Reply { status: 200, route_and_etag: None, body: line_of(&BatchResults { results: results.collect() }) })
+    // A batch that waits for a reputation service must not hold up the others.
+    let _room = if app.screen.services.is_empty() { Some(app.batch_room.enter(&body).await) } else { None };
+    let read = |link| match link {
+        Value::Object(object) => read_object(object),
+        _ => Err(Error::invalid("links", "must hold objects")),
+    };
+    let links = match body.if_sound() {
+        Some(SoundBatch { links }) => checked(&app, &caller, within_limit(links)?.map(|Object(link)| Ok(link))),
+        None => checked(&app, &caller, within_limit(read_object::<Batch>(body.object()?)?.links)?.map(read)),
+    };
+    let attempt = once.attempt(&caller, "batch", &body)?;
+    drop(body);
+    create(&app, caller, attempt, links, |app, outcomes| {
+        let mut writer = LinkWriter::new(&app.base_url, unix_now(), outcomes.len());
+        writer.raw(r#"{"results":["#);
+        for (at, outcome) in outcomes.iter().enumerate() {
+            writer.raw(if at == 0 { r#"{"status":"# } else { r#",{"status":"# });
+            match outcome.as_ref().map_err(|error| Problem::from(error.clone())) {
+                Ok(created) => writer.value(&status_of(created)).raw(r#","link":"#).link(&created.link).raw("}"),
+                Err(problem) => writer.value(&problem.status).raw(r#","error":"#).value(&problem).raw("}"),
+            };
+        }
+        writer.raw("]}");
+        Ok(Reply { status: 200, route_and_etag: None, body: writer.json })
     })
     .await
 }
@@ -134,41 +192,37 @@ fn status_of(created: &Created) -> u16 {
     if created.is_new { 201 } else { 200 }
 }
 
-fn line_of(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("an answer is plain data") + "\n"
+fn within_limit<T>(links: Vec<T>) -> Result<impl Iterator<Item = T>, Error> {
+    let fits = links.len() <= BATCH_LINKS;
+    fits.then(|| links.into_iter()).ok_or_else(|| Error::invalid("links", format!("holds more than {BATCH_LINKS}")))
 }
 
-fn attempt(caller: &Caller, headers: &HeaderMap, route: &str, requests: &[Value]) -> Result<Option<Attempt>, Error> {
-    let Some(key) = headers.get("idempotency-key") else { return Ok(None) };
-    if !(1..=KEY_BYTES).contains(&key.len()) {
-        return Err(Error::invalid("Idempotency-Key", format!("must have 1 to {KEY_BYTES} bytes")));
-    }
-    // Neither spacing nor the order of fields makes it another request.
-    let mut request = Value::from(requests);
-    request.sort_all_objects();
-    Ok(Some(Attempt::new(caller.account, key.as_bytes(), format!("{route}{request}").as_bytes())))
+fn checked(
+    app: &App,
+    caller: &Caller,
+    requests: impl IntoIterator<Item = Result<LinkRequest, Error>>,
+) -> Vec<Result<NewLink, Error>> {
+    let (policy, now) = (app.primary.policy(), unix_now());
+    requests.into_iter().map(|request| request?.check(caller, &policy, now)).collect()
 }
 
 async fn create(
     app: &App,
     caller: Caller,
     attempt: Option<Attempt>,
-    requests: Vec<Value>,
+    mut links: Vec<Result<NewLink, Error>>,
     render: fn(&App, Outcomes) -> Result<Reply, Error>,
 ) -> Result<Response, Problem> {
     let recall =
         |stored: Vec<u8>| Ok(postcard::from_bytes::<Reply>(&stored).map_err(|_| Error::TooNew)?.into_response());
-    let (policy, now) = (app.primary.policy(), unix_now());
     if let Some(stored) =
-        attempt.as_ref().map(|attempt| app.primary.reads().first_answer(attempt, now)).transpose()?.flatten()
+        attempt.as_ref().map(|attempt| app.primary.reads().first_answer(attempt, unix_now())).transpose()?.flatten()
     {
         return recall(stored);
     }
-    let check = |request| match request {
-        Value::Object(object) => read_object::<LinkRequest>(object)?.check(&caller, &policy, now),
-        _ => Err(Error::invalid("links", "must hold objects")),
-    };
-    let mut links: Vec<Result<NewLink, Error>> = requests.into_iter().map(check).collect();
+    if links.iter().flatten().any(|link| link.dedupe) {
+        app.primary.prepare_dedupe(caller.account).await?;
+    }
     if !app.screen.services.is_empty() {
         let mut verdicts =
             screen(app, links.iter().flatten().map(|link| link.target.clone()).collect()).await.into_iter();
@@ -202,7 +256,7 @@ pub(super) async fn screen(app: &App, targets: Vec<Target>) -> Vec<Result<(), Er
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).expect("made from a status");
-        let mut response = (status, [(header::CONTENT_TYPE, "application/json")], self.body).into_response();
+        let mut response = (status, JsonText(self.body)).into_response();
         let names: [HeaderName; 2] = [header::LOCATION, header::ETAG];
         let values = self.route_and_etag.into_iter().flatten().filter_map(|text| HeaderValue::try_from(text).ok());
         response.headers_mut().extend(names.into_iter().zip(values));

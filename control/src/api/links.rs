@@ -5,16 +5,16 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use shunt_engine::{Code, Host, Key};
 use shunt_primary::{Caller, EditRequest, Error, Filter, Kept, parse_host, unix_now};
 use utoipa::{IntoParams, ToSchema};
 
 use super::blocking;
 use super::create::screen;
-use super::shown::{self, Link};
+use super::shown::{self, Link, LinkWriter};
 use crate::auth::{Reading, Writing};
-use crate::body::{Fields, Json};
+use crate::body::{Fields, JsonText};
 use crate::parameters::{Query, Segments, id_of, page_size};
 use crate::problem::Problem;
 use crate::routes::App;
@@ -37,7 +37,8 @@ pub(super) struct Listing {
     account: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it is for the document")]
 pub(super) struct Links {
     links: Vec<Link>,
     /// Null on the last page. With `q`, or several filters, a page may be short or empty and not be the last.
@@ -66,14 +67,19 @@ pub(super) async fn list_links(
     State(app): State<App>,
     Reading(caller): Reading,
     Query(listing): Query<Listing>,
-) -> Result<Json<Links>, Problem> {
+) -> Result<JsonText, Problem> {
     let owner = listing.account.map_or(Ok(caller.account), |id| id_of("account", &id))?;
     caller.may_see(owner).then_some(()).ok_or(Error::NotFound("account"))?;
     let filter = Filter { text: listing.q, tag: listing.tag, state: listing.state, domain: host_in(listing.domain)? };
     let (own, limit, now) = (Arc::clone(&app), page_size(listing.limit)?, unix_now());
     let page = blocking(move || own.primary.reads().list(owner, filter, listing.cursor.as_deref(), limit, now)).await?;
-    let links = page.links.into_iter().map(|link| Link::new(link, &app.base_url, now)).collect();
-    Ok(Json(Links { links, next_cursor: page.next_cursor }))
+    let mut writer = LinkWriter::new(&app.base_url, now, page.links.len());
+    writer.raw(r#"{"links":["#);
+    for (at, link) in page.links.iter().enumerate() {
+        writer.raw(if at == 0 { "" } else { "," }).link(link);
+    }
+    writer.raw(r#"],"next_cursor":"#).value(&page.next_cursor).raw("}");
+    Ok(JsonText(writer.json))
 }
 
 /// Show a link, in any state
@@ -142,5 +148,7 @@ fn if_match(headers: &HeaderMap) -> Option<String> {
 }
 
 fn show(app: &App, link: Kept) -> impl IntoResponse + use<> {
-    ([(header::ETAG, link.etag())], Json(Link::new(link, &app.base_url, unix_now())))
+    let mut writer = LinkWriter::new(&app.base_url, unix_now(), 1);
+    writer.link(&link);
+    ([(header::ETAG, link.etag())], JsonText(writer.json))
 }

@@ -14,6 +14,7 @@ mod webhooks;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::create::BatchRoom;
 pub(crate) use self::health::Answers;
 use crate::routes::App;
 

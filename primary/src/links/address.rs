@@ -13,12 +13,12 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 /// Reads an `http` or `https` address, or a path on the same host. What is already well formed stays byte for byte.
 /// An error continues a sentence about the address.
 pub fn parse_target(text: &str) -> Result<Target, String> {
-    parse_link_target(text, &[])
+    parse_link_target(text.into(), &[])
 }
 
 /// Like [`parse_target`], with further `schemes` allowed.
-pub(super) fn parse_link_target(text: &str, schemes: &[String]) -> Result<Target, String> {
-    let text = text.trim_matches(' ');
+pub(super) fn parse_link_target(given: Cow<'_, str>, schemes: &[String]) -> Result<Target, String> {
+    let text = given.trim_matches(' ');
     let has_other_scheme =
         |scheme: &String| text.split_once(':').is_some_and(|(own, _)| own.eq_ignore_ascii_case(scheme));
     if text.len() > TARGET_BYTES {
@@ -39,17 +39,30 @@ pub(super) fn parse_link_target(text: &str, schemes: &[String]) -> Result<Target
         }
         _ => with_ascii_host(text)?,
     };
-    let escaped = if is_plain { text.into_owned() } else { utf8_percent_encode(&text, ESCAPED).to_string() };
+    let escaped = match text {
+        Cow::Borrowed(text) if is_plain && text.len() == given.len() => given.into_owned(),
+        _ => utf8_percent_encode(&text, ESCAPED).to_string(),
+    };
     Ok(Target::try_from(escaped)?)
 }
 
-fn with_ascii_host(text: &str) -> Result<Cow<'_, str>, String> {
+/// `https://` or `http://`, and what stands between that and the path.
+fn scheme_and_authority(text: &str) -> Option<(&'static str, &str)> {
     let scheme = ["https://", "http://"]
         .into_iter()
-        .find(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
-        .ok_or("must start with `http://`, `https://` or `/`")?;
+        .find(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))?;
     let rest = &text[scheme.len()..];
-    let authority = &rest[..memchr::memchr3(b'/', b'?', b'#', rest.as_bytes()).unwrap_or(rest.len())];
+    Some((scheme, &rest[..memchr::memchr3(b'/', b'?', b'#', rest.as_bytes()).unwrap_or(rest.len())]))
+}
+
+/// The host and the scheme's port, for the usual address: one whose host needs no parser.
+pub(crate) fn ordinary_name(address: &str) -> Option<(&str, u16)> {
+    let (scheme, authority) = scheme_and_authority(address)?;
+    is_ordinary_name(authority.as_bytes()).then_some((authority, if scheme == "http://" { 80 } else { 443 }))
+}
+
+fn with_ascii_host(text: &str) -> Result<Cow<'_, str>, String> {
+    let (scheme, authority) = scheme_and_authority(text).ok_or("must start with `http://`, `https://` or `/`")?;
     if is_ordinary_name(authority.as_bytes()) {
         return Ok(Cow::Borrowed(text));
     }

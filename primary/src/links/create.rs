@@ -1,5 +1,6 @@
 //! Makes links.
 
+use compact_str::ToCompactString;
 use shunt_engine::limits::PATTERNS;
 use shunt_engine::{Code, Host, Key, Rules};
 
@@ -11,7 +12,6 @@ use crate::accounts::Allowance;
 use crate::caller::{Caller, Id};
 use crate::changes::Changes;
 use crate::error::{Error, InField};
-use crate::keyspace::{NoteKey, Space};
 
 /// Codes that may turn out taken, in a row. It bounds the time that one create holds the writer.
 const MINT_ATTEMPTS: usize = 10_000;
@@ -23,10 +23,6 @@ pub struct Created {
     pub is_new: bool,
 }
 
-fn fingerprint_note(details: &Details) -> Option<NoteKey> {
-    Some(Space::Dedupe.key().id(details.owner).bytes(details.fingerprint?))
-}
-
 impl Changes<'_> {
     /// A result for each request, in order. One that is already an error stays so.
     pub fn create(
@@ -35,6 +31,7 @@ impl Changes<'_> {
         requests: Vec<Result<NewLink, Error>>,
     ) -> Result<Vec<Result<Created, Error>>, Error> {
         let mut allowance = self.allowance(caller)?;
+        self.touched.reserve(requests.len());
         let results = requests.into_iter().map(|new| self.create_one(caller, new?, &mut allowance)).collect();
         if !self.touched.is_empty() {
             self.record_usage(&allowance);
@@ -72,29 +69,8 @@ impl Changes<'_> {
             Kept { key, target, rules: Rules { pattern_rank, ..rules }, serial: self.draft.next_serial(), details };
         let link = self.save(old.as_ref(), link)?;
         allowance.spend();
-        self.touched.push(link.key.to_string());
+        self.touched.push(link.key.to_compact_string());
         Ok(Created { link, is_new: true })
-    }
-
-    fn made_by_same_request(&mut self, details: &Details) -> Result<Option<Kept>, Error> {
-        let Some(note) = fingerprint_note(details) else { return Ok(None) };
-        let link = self.get::<Key>(&note)?.map(|key| self.link(&key)).transpose()?.flatten();
-        Ok(link.filter(|link| !link.has_ended(self.now) && fingerprint_note(&link.details) == Some(note)))
-    }
-
-    pub(super) fn refile_fingerprint(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
-        let [before, after] = [old, Some(new)].map(|link| fingerprint_note(&link?.details));
-        if before == after {
-            return Ok(());
-        }
-        // A later link from the same request may have taken the note over.
-        if let Some(note) = before
-            && self.get::<Key>(&note)?.as_ref() == Some(&new.key)
-        {
-            self.remove(note);
-        }
-        after.into_iter().for_each(|note| self.set(note, &new.key));
-        Ok(())
     }
 
     /// Refuses a code that would take visits from another's link, or from a takedown, as another spelling of it.

@@ -173,7 +173,7 @@ impl Changes<'_> {
         run.plain.flush(run.changes)?;
         let created = imported.results.iter().filter(|&verdict| *verdict == Verdict::Created).count();
         // New links are only counted: naming each would double what an import writes.
-        self.touched.extend((created > 0 && !dry_run).then(|| format!("{created} new links")));
+        self.touched.extend((created > 0 && !dry_run).then(|| format!("{created} new links").into()));
         self.audit_touched(caller, "link.import", "")?;
         Ok(imported)
     }
@@ -269,7 +269,7 @@ impl Run<'_, '_> {
             return Ok(());
         }
         if let Some(live) = live {
-            self.changes.touched.push(live.key.to_string());
+            self.changes.touched.push(live.key.to_string().into());
             if live.key == key {
                 let new = Kept { target, rules: rules.over(live.rules, rank), ..live.clone() };
                 return self.changes.save_edit(&live, new).map(drop);

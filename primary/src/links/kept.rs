@@ -7,7 +7,7 @@ use super::sweep::Due;
 use crate::caller::{Caller, Id};
 use crate::changes::Changes;
 use crate::error::Error;
-use crate::keyspace::{decode, encode};
+use crate::keyspace::{append, decode, encode};
 use crate::reads::Reads;
 
 /// What is kept about a link for the control port alone.
@@ -52,7 +52,7 @@ impl Kept {
         format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&encode(&(&self.target, &self.details))))
     }
 
-    /// Whether its code can be chosen again. A disabled link never ends: it is evidence.
+    /// Whether its code can be chosen again. A link that was taken down never ends: it is evidence.
     pub(crate) fn has_ended(&self, now: UnixSeconds) -> bool {
         self.details.takedown.is_none() && matches!(self.rules.state(now), State::Deleted | State::Expired)
     }
@@ -74,10 +74,14 @@ impl Changes<'_> {
     /// Puts `new` in the place of `old`, and keeps the listings, the sweeper's queue and the events in step.
     pub(crate) fn save(&mut self, old: Option<&Kept>, new: Kept) -> Result<Kept, Error> {
         let Kept { key, target, rules, serial, details } = new;
-        let link = Link { key, target, rules, serial, details: encode(&details) };
+        let mut link = Link { key, target, rules, serial, details: std::mem::take(&mut self.details_space) };
+        link.details.clear();
+        append(&mut link.details, &details);
         self.draft.put(&link)?;
+        self.details_space = link.details;
         let new = Kept { key: link.key, target: link.target, rules, serial, details };
 
+        old.map_or(Ok(()), |old| self.announce_unswept_expiry(old))?;
         self.relist(old, &new)?;
         self.refile_fingerprint(old, &new)?;
         let same = old.filter(|old| old.serial == serial);

@@ -6,6 +6,7 @@
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt};
 use serde::{Deserialize, Serialize};
 use shunt_engine::{Host, Key, State, UnixSeconds};
+use shunt_snapshot::Notes;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::kept::Kept;
@@ -13,7 +14,7 @@ use crate::caller::{Caller, Id};
 use crate::changes::Changes;
 use crate::error::Error;
 use crate::keyspace::{NoteKey, Space, append, decode_run};
-use crate::reads::Reads;
+use crate::reads::{Reads, scan_runs};
 
 const SERIALS_PER_NOTE: u64 = 64;
 /// A page ends early once it has looked at this many links, so its cost does not follow the size of the account.
@@ -27,6 +28,8 @@ enum Facet {
     Disabled,
     /// With a start or an expiry.
     Timed,
+    /// As its request made it, so `dedupe` may find it.
+    Requested,
     /// By the hash of the name. A listing checks the link itself.
     Domain(u64),
     Tag(u64),
@@ -39,6 +42,7 @@ impl Facet {
             Some(Self::All),
             rules.disabled.then_some(Self::Disabled),
             rules.starts_at.or(rules.expires_at).map(|_| Self::Timed),
+            link.details.fingerprint.map(|_| Self::Requested),
             link.key.host.as_ref().map(Self::domain),
         ];
         let live = fixed.into_iter().flatten().chain(link.details.tags.iter().map(|tag| Self::tag(tag)));
@@ -61,6 +65,7 @@ impl Facet {
             Self::Deleted => key.bytes("x"),
             Self::Disabled => key.bytes("o"),
             Self::Timed => key.bytes("e"),
+            Self::Requested => key.bytes("r"),
             Self::Domain(hash) => key.bytes("d").number(hash),
             Self::Tag(hash) => key.bytes("t").number(hash),
         }
@@ -131,11 +136,9 @@ impl Reads {
         filter.text = filter.text.map(|text| text.to_lowercase());
         let (facet, before) = (filter.narrowest_facet(), cursor.map_or(Ok(u64::MAX), |cursor| self.serial_in(cursor))?);
         let (mut page, mut examined, mut last) = (Page::default(), 0, before);
-        for pair in self.notes.range(facet.note(owner, 0).0..facet.note(owner, before).successor().0).rev() {
-            let (note, value) = pair?;
-            for (serial, key) in
-                entries(&NoteKey(note.to_vec()), &value)?.into_iter().rev().filter(|entry| entry.0 < before)
-            {
+        for pair in scan_runs(&self.notes, facet.note(owner, 0)..facet.note(owner, before).successor()).rev() {
+            let (note, run) = pair?;
+            for (serial, key) in entries(&note, run).into_iter().rev().filter(|entry| entry.0 < before) {
                 let link =
                     self.link(&Caller::LOCAL, &key)?.filter(|link| link.serial == serial && filter.admits(link, now));
                 if examined == EXAMINED_PER_PAGE || link.is_some() && page.links.len() == limit {
@@ -169,26 +172,37 @@ impl Reads {
         const NOTES: usize = 16;
         let all = Facet::All.prefix().all();
         let (mut links, mut place) = (Vec::new(), None);
-        for pair in self.notes.range(from.map_or(all.start, |place| place.0.clone()).0..all.end.0).take(NOTES) {
-            let (note, value) = pair?;
-            let note = NoteKey(note.to_vec());
+        for pair in scan_runs(&self.notes, from.map_or(all.start, |place| place.0.clone())..all.end).take(NOTES) {
+            let (note, run) = pair?;
             // A damaged record answers 503, so it needs no verdict, and must not hold up the others'.
             let read = |(_, key): (u64, Key)| self.link(&Caller::LOCAL, &key).ok().flatten();
-            links.extend(entries(&note, &value)?.into_iter().filter_map(read));
+            links.extend(entries(&note, run).into_iter().filter_map(read));
             place = Some(Place(note.successor()));
         }
         Ok(place.map(|place| (links, place)))
     }
 }
 
+/// The serials and keys of about `most` links that `dedupe` may find, from the serial `from` on.
+pub(super) fn requested_links(notes: &Notes, owner: Id, from: u64, most: usize) -> Result<Vec<(u64, Key)>, Error> {
+    let mut found = Vec::new();
+    for pair in scan_runs(notes, Facet::Requested.note(owner, from)..Facet::Requested.note(owner, u64::MAX)) {
+        let (note, run) = pair?;
+        found.extend(entries(&note, run).into_iter().filter(|entry| entry.0 >= from));
+        if found.len() >= most {
+            break;
+        }
+    }
+    Ok(found)
+}
+
 /// Serials and keys, oldest first.
-fn entries(note: &NoteKey, value: &[u8]) -> Result<Vec<(u64, Key)>, Error> {
+fn entries(note: &NoteKey, run: Vec<Entry>) -> Vec<(u64, Key)> {
     let first = note.last_number() * SERIALS_PER_NOTE;
-    let mut entries: Vec<_> =
-        decode_run::<Entry>(value)?.into_iter().map(|(rest, key)| (first + u64::from(rest), key)).collect();
+    let mut entries: Vec<_> = run.into_iter().map(|(rest, key)| (first + u64::from(rest), key)).collect();
     entries.sort_unstable_by_key(|&(serial, _)| serial);
     entries.dedup_by_key(|&mut (serial, _)| serial);
-    Ok(entries)
+    entries
 }
 
 /// Lists new links that are in no facet but [`Facet::All`], with one update for each note. A bulk import makes millions.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use arrayvec::ArrayVec;
 use sha2::{Digest, Sha256};
 use shunt_engine::{Code, Draft, Target};
 
@@ -25,11 +26,17 @@ pub(super) enum CodeStyle {
 
 /// Counter values reserved in the log at a time. A restart skips what is left of them.
 const BLOCK: u64 = 4096;
+/// Codes of the usual length that are worked out together.
+const AHEAD: usize = 16;
+
+const LONGEST: u32 = 64;
+
+type Digits = ArrayVec<u8, { LONGEST as usize }>;
 
 impl CodeStyle {
     /// FF1 needs a million values to be sound.
     pub fn lengths(self) -> RangeInclusive<u32> {
-        4..=if let Self::Sequence = self { MOST_DIGITS } else { 64 }
+        4..=if let Self::Sequence = self { MOST_DIGITS } else { LONGEST }
     }
 }
 
@@ -37,12 +44,14 @@ pub(crate) struct Minter {
     key: [u8; 32],
     permutation: Permutation,
     counter: u64,
+    /// Codes of the usual length, and the counter value of the first.
+    ahead: Option<(u64, [Code; AHEAD])>,
 }
 
 impl Minter {
     /// `counter` is the first value that was never reserved.
     pub fn new(key: [u8; 32], counter: u64) -> Self {
-        Self { key, permutation: Permutation::new(key), counter }
+        Self { key, permutation: Permutation::new(key), counter, ahead: None }
     }
 
     /// A code of the sequence is covered by a reservation in `draft`, so its counter value is never used again.
@@ -50,14 +59,25 @@ impl Minter {
         if let CodeStyle::Random = style {
             // Dropping the bytes past the last whole run of 62 keeps the digits uniform.
             let bytes = std::iter::repeat_with(random_bytes::<32>).flatten().filter(|&byte| byte < 4 * RADIX as u8);
-            let digits = bytes.map(|byte| u16::from(byte) % RADIX as u16);
+            let digits = bytes.map(|byte| byte % RADIX as u8);
             return spell(digits.take(length.unwrap_or(RANDOM_LENGTH) as usize).collect());
         }
         if self.counter >= draft.reserved() {
             draft.reserve(self.counter + BLOCK);
         }
+        let (counter, length) = (self.counter, length.unwrap_or(SHORTEST));
         self.counter += 1;
-        self.code_at(self.counter - 1, length.unwrap_or(SHORTEST))
+        if length != SHORTEST || counter + AHEAD as u64 > RADIX.pow(SHORTEST) {
+            return self.code_at(counter, length);
+        }
+        self.ahead.take_if(|(first, _)| counter >= *first + AHEAD as u64);
+        let (first, codes) = self.ahead.get_or_insert_with(|| {
+            let numbers = std::array::from_fn(|step| u128::from(counter + step as u64));
+            let codes = self.permutation.apply(numbers, length).map(|number| spell(digits(number, length)));
+            codes.iter().for_each(|code| draft.prefetch(code));
+            (counter, codes)
+        });
+        codes[(counter - *first) as usize].clone()
     }
 
     /// Changing this function would mint old codes again.
@@ -65,7 +85,8 @@ impl Minter {
         while let Some(later) = RADIX.checked_pow(length).and_then(|codes| counter.checked_sub(codes)) {
             (counter, length) = (later, length + 1);
         }
-        spell(digits(self.permutation.apply(counter.into(), length), length))
+        let [number] = self.permutation.apply([counter.into()], length);
+        spell(digits(number, length))
     }
 
     /// A code that depends only on the target, so that a list with no codes imports the same way twice.
@@ -76,17 +97,21 @@ impl Minter {
 }
 
 /// The lowest `length` digits, most significant first.
-pub(super) fn digits(mut number: u128, length: u32) -> Vec<u16> {
-    let mut digits = vec![0; length as usize];
-    for digit in digits.iter_mut().rev() {
-        (number, *digit) = (number / u128::from(RADIX), (number % u128::from(RADIX)) as u16);
+pub(super) fn digits(number: u128, length: u32) -> Digits {
+    const IN_A_WORD: u32 = MOST_DIGITS / 2;
+    let word = u128::from(RADIX.pow(IN_A_WORD));
+    let words = if number < word { [number, 0] } else { [number % word, number / word] };
+    let mut digits = Digits::from([0; LONGEST as usize]);
+    digits.truncate(length as usize);
+    for (part, mut word) in digits.rchunks_mut(IN_A_WORD as usize).zip(words.map(|word| word as u64)) {
+        part.iter_mut().rev().for_each(|digit| (word, *digit) = (word / RADIX, (word % RADIX) as u8));
     }
     digits
 }
 
-fn spell(digits: Vec<u16>) -> Code {
-    let text: String = digits.into_iter().map(|digit| char::from(ALPHABET[usize::from(digit)])).collect();
-    Code::from_path(&text).expect("letters and digits make a code")
+fn spell(mut digits: Digits) -> Code {
+    digits.iter_mut().for_each(|digit| *digit = ALPHABET[usize::from(*digit)]);
+    str::from_utf8(&digits).ok().and_then(|text| Code::from_path(text).ok()).expect("letters and digits make a code")
 }
 
 #[cfg(test)]
@@ -111,6 +136,18 @@ mod tests {
             codes[..20_000].iter().all(|code| code.len() == 4) && codes[20_000..].iter().all(|code| code.len() == 5)
         );
         assert_eq!(codes.iter().collect::<std::collections::HashSet<_>>().len(), codes.len());
+    }
+
+    #[test]
+    fn codes_that_are_worked_out_ahead_are_those_of_the_sequence() {
+        let view = shunt_engine::View::empty(1);
+        for start in [0, RADIX.pow(7) - 50] {
+            let (mut minter, mut draft) = (Minter::new([2; 32], start), Draft::new(&view));
+            for counter in start..start + 100 {
+                let length = if counter % 23 < 3 { 9 } else { 7 };
+                assert_eq!(minter.next(CodeStyle::Sequence, Some(length), &mut draft), minter.code_at(counter, length));
+            }
+        }
     }
 
     #[test]

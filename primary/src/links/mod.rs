@@ -2,6 +2,7 @@
 
 mod address;
 mod create;
+mod dedupe;
 mod edit;
 mod import;
 mod kept;
@@ -12,6 +13,7 @@ mod request;
 mod sweep;
 mod words;
 
+pub(crate) use address::ordinary_name;
 pub use address::{parse_host, parse_target};
 pub use create::Created;
 pub use import::{ImportBatch, ImportRow, ImportRules, Imported, Verdict};

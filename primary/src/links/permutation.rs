@@ -17,13 +17,14 @@ impl Permutation {
         Self(Aes256::new(&key.into()))
     }
 
-    /// `number` has at most `length` digits, and so has the result. There is no tweak.
-    pub fn apply(&self, number: u128, length: u32) -> u128 {
+    /// Each number has at most `length` digits, and so has its result. There is no tweak. Several go at once, as each
+    /// round of one waits for the last.
+    pub fn apply<const N: usize>(&self, numbers: [u128; N], length: u32) -> [u128; N] {
         let lengths = [length / 2, length - length / 2];
-        let sizes = lengths.map(|length| u128::from(RADIX).pow(length));
+        let sizes = lengths.map(|length| RADIX.pow(length));
         let half_bytes = ((sizes[1] - 1).ilog2() + 1).div_ceil(8);
         let output_bytes = 4 * half_bytes.div_ceil(4) + 4;
-        let start = self.encrypt(u128::from_be_bytes([
+        let [start] = self.encrypt([u128::from_be_bytes([
             1,
             2,
             1,
@@ -40,20 +41,25 @@ impl Permutation {
             0,
             0,
             0,
-        ]));
-        let (mut left, mut right) = (number / sizes[1], number % sizes[1]);
+        ])]);
+        let right_size = u128::from(sizes[1]);
+        let mut halves = numbers.map(|number| ((number / right_size) as u64, (number % right_size) as u64));
         for round in 0..ROUNDS {
-            let mixed =
-                self.encrypt(start ^ (u128::from(round) << (8 * half_bytes) | right)) >> (128 - 8 * output_bytes);
-            (left, right) = (right, (left + mixed) % sizes[usize::from(round % 2)]);
+            let (tag, size) = (start ^ u128::from(round) << (8 * half_bytes), sizes[usize::from(round % 2)]);
+            let blocks = self.encrypt(halves.map(|(_, right)| tag ^ u128::from(right)));
+            for ((left, right), block) in halves.iter_mut().zip(blocks) {
+                let sum = u128::from(*left) + (block >> (128 - 8 * output_bytes));
+                let rest = u64::try_from(sum).map_or_else(|_| (sum % u128::from(size)) as u64, |sum| sum % size);
+                (*left, *right) = (*right, rest);
+            }
         }
-        left * sizes[1] + right
+        halves.map(|(left, right)| u128::from(left) * right_size + u128::from(right))
     }
 
-    fn encrypt(&self, block: u128) -> u128 {
-        let mut block = block.to_be_bytes().into();
-        self.0.encrypt_block(&mut block);
-        u128::from_be_bytes(block.into())
+    fn encrypt<const N: usize>(&self, blocks: [u128; N]) -> [u128; N] {
+        let mut blocks = blocks.map(|block| block.to_be_bytes().into());
+        self.0.encrypt_blocks(&mut blocks);
+        blocks.map(|block| u128::from_be_bytes(block.into()))
     }
 }
 
@@ -69,9 +75,10 @@ mod tests {
         let (ours, theirs) = (Permutation::new([9; 32]), FF1::<Aes256>::new(&[9; 32], RADIX as u32).unwrap());
         for length in 4..=MOST_DIGITS {
             let size = u128::from(RADIX).pow(length);
+            let numerals = |number| digits(number, length).into_iter().map(u16::from).collect::<Vec<_>>();
             for number in (0..50).flat_map(|step| [step, size / 50 * step, size - 1 - step]) {
-                let plain = FlexibleNumeralString::from(digits(number, length));
-                assert_eq!(digits(ours.apply(number, length), length), Vec::from(theirs.encrypt(&[], &plain).unwrap()));
+                let plain = FlexibleNumeralString::from(numerals(number));
+                assert_eq!(numerals(ours.apply([number], length)[0]), Vec::from(theirs.encrypt(&[], &plain).unwrap()));
             }
         }
     }

@@ -16,7 +16,6 @@ use super::words;
 use crate::caller::Caller;
 use crate::error::{Error, InField};
 use crate::json::present;
-use crate::keyspace::encode;
 use crate::policy::Policy;
 
 const TITLE_BYTES: usize = 2048;
@@ -128,7 +127,7 @@ pub struct NewLink {
     pub(super) is_pattern: bool,
     pub(super) style: CodeStyle,
     pub(super) length: Option<u32>,
-    pub(super) dedupe: bool,
+    pub dedupe: bool,
     pub(super) rules: Rules,
     pub(super) details: Details,
 }
@@ -170,8 +169,7 @@ impl LinkRequest {
         let Rules { status, max_age, forward_query, ignore_case, untracked, starts_at, expires_at, .. } = rules;
         let times = (starts_at, expires_at.filter(|_| lifetime == (None, None)), lifetime);
         let answers = (&target, status, max_age, forward_query, ignore_case, untracked, times);
-        // It is compared only within one account, so a forged collision gains nothing.
-        details.fingerprint = Some(xxh3_128(&encode(&(&host, &alias, style as u8, length, answers))).to_le_bytes());
+        details.fingerprint = Some(fingerprint(&(&host, &alias, style as u8, length, answers)));
         let dedupe = self.dedupe == Some(true);
         Ok(NewLink { target, host, alias, is_pattern, style, length, dedupe, rules, details })
     }
@@ -202,7 +200,7 @@ impl EditRequest {
         Ok(Edit {
             target: self
                 .long_url
-                .map(|text| parse_link_target(&text, &policy.schemes))
+                .map(|text| parse_link_target(text.into(), &policy.schemes))
                 .transpose()
                 .in_field("long_url")?,
             expires_at: end.map(|(field, end)| end.in_field(field)).transpose()?,
@@ -241,6 +239,15 @@ impl Edit {
             _ => Ok(()),
         }
     }
+}
+
+/// It is compared only within one account, so a forged collision gains nothing.
+fn fingerprint(request: &impl serde::Serialize) -> [u8; 16] {
+    let hash = match postcard::to_slice(request, &mut [0; 256]) {
+        Ok(bytes) => xxh3_128(bytes),
+        Err(_) => xxh3_128(&postcard::to_stdvec(request).expect("a request is plain data")),
+    };
+    hash.to_le_bytes()
 }
 
 /// The code, and whether it is a pattern.

@@ -5,7 +5,6 @@ use shunt_engine::{Key, Rules, State, UnixSeconds};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::kept::{Details, Kept};
-use crate::audit::AuditEntry;
 use crate::changes::Changes;
 use crate::error::Error;
 use crate::keyspace::{NoteKey, Space, encode};
@@ -14,7 +13,6 @@ use crate::reads::scan;
 use crate::webhooks::EventKind;
 
 const BATCH: usize = 1000;
-const AUDIT_SECONDS: u64 = 400 * 86_400;
 
 /// Each is checked again when its time comes, so an edit need not find and remove it.
 #[derive(Serialize, Deserialize)]
@@ -32,16 +30,16 @@ pub(crate) fn sweep(primary: &Primary, from: UnixSeconds, now: UnixSeconds) -> R
     let notes = &primary.reads().notes;
     let keys = Space::Due.key().number(from)..Space::Due.key().number(now + 1);
     let due: Vec<(NoteKey, Due)> = scan(notes, keys).take(BATCH).collect::<Result<_, _>>()?;
-    let entries = scan::<AuditEntry>(notes, Space::Audit.key().all()).take(if from == 0 { BATCH } else { 0 });
-    let entries = entries.take_while(|pair| !pair.as_ref().is_ok_and(|(_, entry)| now < entry.at + AUDIT_SECONDS));
-    let old_entries: Vec<NoteKey> = entries.map(|pair| Ok(pair?.0)).collect::<Result<_, Error>>()?;
+    let old_entries = primary.reads().old_audit_notes(now, if from == 0 { BATCH } else { 0 })?;
     if due.is_empty() && old_entries.is_empty() {
         return Ok(false);
     }
     primary.write_and_wait(|changes| {
         old_entries.into_iter().for_each(|note| changes.remove(note));
         for (note, due) in due {
-            changes.remove(note);
+            if !changes.take_due(note)? {
+                continue;
+            }
             match changes.settle_due(due) {
                 // The scrub reports a damaged link, and it must not hold up the queue.
                 Ok(()) | Err(Error::Damaged(_)) => {}
@@ -52,9 +50,35 @@ pub(crate) fn sweep(primary: &Primary, from: UnixSeconds, now: UnixSeconds) -> R
     })
 }
 
+fn due_note(at: UnixSeconds, due: &Due) -> NoteKey {
+    Space::Due.key().number(at).bytes(xxh3_128(&encode(due)).to_be_bytes())
+}
+
 impl Changes<'_> {
     pub(crate) fn schedule(&mut self, at: UnixSeconds, due: &Due) {
-        self.set(Space::Due.key().number(at.max(self.now)).bytes(xxh3_128(&encode(due)).to_be_bytes()), due);
+        self.set(due_note(at.max(self.now), due), due);
+    }
+
+    /// Returns whether it was still in the queue.
+    fn take_due(&mut self, note: NoteKey) -> Result<bool, Error> {
+        let is_queued = self.get::<Due>(&note)?.is_some();
+        if is_queued {
+            self.remove(note);
+        }
+        Ok(is_queued)
+    }
+
+    /// For a link that is about to change. The sweeper would find no trace of an expiry that it has not yet seen.
+    pub(super) fn announce_unswept_expiry(&mut self, link: &Kept) -> Result<(), Error> {
+        let Some(end) = link.rules.expires_at.filter(|_| link.rules.state(self.now) == State::Expired) else {
+            return Ok(());
+        };
+        if self.take_due(due_note(end, &Due::End(link.key.clone(), end)))? {
+            self.announce(EventKind::Expired, link)?;
+            let retires_at = end.saturating_add(self.judge.policy.gone_seconds);
+            self.schedule(retires_at, &Due::Retire(link.key.clone(), end));
+        }
+        Ok(())
     }
 
     fn settle_due(&mut self, due: Due) -> Result<(), Error> {

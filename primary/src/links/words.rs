@@ -34,7 +34,8 @@ const OFFENSIVE: [&str; 36] = [
 ];
 
 fn first_segment(code: &Code) -> &str {
-    code.as_str().split('/').next().unwrap_or_default()
+    let path = code.as_str();
+    &path[..path.bytes().position(|byte| byte == b'/').unwrap_or(path.len())]
 }
 
 /// Whether the redirect port keeps this path for itself.
@@ -44,15 +45,15 @@ pub(super) fn is_internal(code: &Code) -> bool {
 
 pub(super) fn is_reserved(code: &Code, for_admin: bool, policy: &Policy) -> bool {
     // As a visit would fold it, which turns more than capitals into these words.
-    let folded = code.folded();
-    let first = first_segment(&folded);
+    let folded = (!code.as_str().is_ascii()).then(|| code.folded());
+    let first = first_segment(folded.as_ref().unwrap_or(code));
     let is_first = |word: &str| word.eq_ignore_ascii_case(first);
     let is_official = || OFFICIAL.into_iter().any(is_first) || policy.reserved_words.iter().any(|word| is_first(word));
     first == "_" || WELL_KNOWN.into_iter().any(is_first) || !for_admin && is_official()
 }
 
 /// A letter in lower case, and a digit as the letter that it looks like.
-fn look(byte: u8) -> u8 {
+const fn look(byte: u8) -> u8 {
     match byte.to_ascii_lowercase() {
         b'0' => b'o',
         b'1' | b'l' => b'i',
@@ -67,17 +68,32 @@ fn look(byte: u8) -> u8 {
 
 /// The last eight bytes, as they look.
 fn shifted_in(window: u64, byte: u8) -> u64 {
-    window << 8 | u64::from(look(byte))
+    const LOOKS: [u8; 256] = {
+        let (mut looks, mut byte) = ([0; 256], 0);
+        while byte < looks.len() {
+            looks[byte] = look(byte as u8);
+            byte += 1;
+        }
+        looks
+    };
+    window << 8 | u64::from(LOOKS[usize::from(byte)])
+}
+
+/// Five bits of each of the last two bytes.
+fn ending(window: u64) -> usize {
+    (window >> 3 & 0x3e0 | window & 0x1f) as usize
 }
 
 pub(super) fn is_offensive(code: &Code, policy: &Policy) -> bool {
     /// Each word as a number, and the mask of its length.
     static WORDS: LazyLock<[(u64, u64); OFFENSIVE.len()]> =
         LazyLock::new(|| OFFENSIVE.map(|word| (word.bytes().fold(0, shifted_in), u64::MAX >> (64 - 8 * word.len()))));
+    static ENDINGS: LazyLock<[bool; 1024]> =
+        LazyLock::new(|| std::array::from_fn(|at| WORDS.iter().any(|&(word, _)| ending(word) == at)));
     let (code, mut window) = (code.as_str().as_bytes(), 0);
     let ends_a_word = |&byte: &u8| {
         window = shifted_in(window, byte);
-        WORDS.iter().any(|&(word, mask)| window & mask == word)
+        ENDINGS[ending(window)] && WORDS.iter().any(|&(word, mask)| window & mask == word)
     };
     let looks_like = |part: &[u8], word: &str| part.iter().copied().map(look).eq(word.bytes().map(look));
     code.iter().any(ends_a_word)

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use hashbrown::HashSet;
+use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::reach::{Reach, canonical_host};
@@ -30,11 +31,12 @@ impl Blocklist {
 
     /// A host stands for its subdomains too. An address with no query stands for any query, and one with a single
     /// parameter for any query that has it.
-    pub(super) fn holds(&self, reach: &Reach) -> bool {
+    pub(super) fn holds(&self, address: &str) -> bool {
+        let Some((url, reach)) = (!self.is_empty()).then(|| parsed(address)).flatten() else { return false };
         let has = |entry: &str| self.entries.contains(&xxh3_128(entry.as_bytes()));
-        let parameters = reach.query().into_iter().flat_map(|query| query.split('&').take(PARAMETERS));
-        let mut queries = [None, reach.query()].into_iter().chain(parameters.map(Some));
-        !self.is_empty() && (reach.host_and_parents().any(has) || queries.any(|query| has(&page(reach, query))))
+        let parameters = url.query().into_iter().flat_map(|query| query.split('&').take(PARAMETERS));
+        let mut queries = [None, url.query()].into_iter().chain(parameters.map(Some));
+        reach.host_and_parents().any(has) || queries.any(|query| has(&page(&reach, url.path(), query)))
     }
 
     /// Returns the numbers of the lines that hold no host or address.
@@ -65,9 +67,14 @@ impl Blocklist {
     }
 }
 
+fn parsed(address: &str) -> Option<(Url, Reach)> {
+    let url = Url::parse(address).ok()?;
+    Reach::of_parsed(&url).map(|reach| (url, reach))
+}
+
 /// Without the scheme, the port and the fragment, and with its escapes decoded, as none of those leads elsewhere.
-fn page(reach: &Reach, query: Option<&str>) -> String {
-    let segments: Vec<&str> = reach.path().split('/').filter(|segment| !segment.is_empty()).collect();
+fn page(reach: &Reach, path: &str, query: Option<&str>) -> String {
+    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
     let rest = [&segments.join("/"), "?", query.unwrap_or_default()].concat();
     format!("{}/{}", reach.host, percent_encoding::percent_decode_str(&rest).decode_utf8_lossy())
 }
@@ -79,12 +86,12 @@ fn entry(word: &str) -> Option<String> {
         return canonical_host(word.strip_prefix("*.").unwrap_or(word))
             .filter(|host| host.contains(['.', ':']) || host == "localhost");
     }
-    let reach = Reach::of(&if word.contains("://") { word.to_owned() } else { format!("http://{word}") })?;
+    let (url, reach) = parsed(&if word.contains("://") { word.to_owned() } else { format!("http://{word}") })?;
     let is_range = reach.host.parse::<std::net::IpAddr>().is_ok()
         && !word.contains("://")
-        && reach.path()[1..].parse::<u8>().is_ok();
-    let is_site = reach.path() == "/" && reach.query().is_none();
-    (!is_range).then(|| if is_site { reach.host.clone() } else { page(&reach, reach.query()) })
+        && url.path()[1..].parse::<u8>().is_ok();
+    let is_site = url.path() == "/" && url.query().is_none();
+    (!is_range).then(|| if is_site { reach.host.to_string() } else { page(&reach, url.path(), url.query()) })
 }
 
 /// The files, and how they looked when last read.
@@ -130,7 +137,7 @@ mod tests {
         let text = "\u{feff}domain\r\nBad.example. # why\r\n\n0.0.0.0 a.test\tb.test\n*.wild.test\n\"café.test\",\n203.0.113.7\n\
                     http://host.test/phish/\nhost.test/q?id=1\nhttps://whole.test/\n! note\n198.51.100.0/24\ntwo words";
         assert_eq!(list.add(text), [1, 12, 13]);
-        let holds = |address: &str| list.holds(&Reach::of(&format!("https://{address}")).unwrap());
+        let holds = |address: &str| list.holds(&format!("https://{address}"));
         for blocked in [
             "x.BAD.example./a",
             "b.test",

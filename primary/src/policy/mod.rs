@@ -86,17 +86,17 @@ impl Judge {
             refuse("leads back into shunt")
         } else if !caller.is_admin() && !self.policy.private_targets && reach.is_private() {
             refuse("is a private address")
-        } else if !caller.is_admin() && !self.policy.credentials_in_targets && reach.has_credentials() {
+        } else if !caller.is_admin() && !self.policy.credentials_in_targets && reach.has_credentials {
             refuse("holds a user name or a password")
         } else {
-            self.check_reach(&reach)
+            self.check_reach(&reach, target)
         }
     }
 
     /// The rules and block lists alone, which hold for imported and existing links too.
     pub fn check_lists(&self, target: &Target) -> Result<(), Error> {
         let reach = self.has_lists().then(|| Reach::of(target.as_str())).flatten();
-        reach.map_or(Ok(()), |reach| self.check_reach(&reach))
+        reach.map_or(Ok(()), |reach| self.check_reach(&reach, target))
     }
 
     pub fn has_lists(&self) -> bool {
@@ -109,14 +109,17 @@ impl Judge {
     }
 
     /// The most specific rule decides. Only where there is none do the block lists.
-    fn check_reach(&self, reach: &Reach) -> Result<(), Error> {
+    fn check_reach(&self, reach: &Reach, target: &Target) -> Result<(), Error> {
+        if !self.has_lists() {
+            return Ok(());
+        }
         let rule = reach.host_and_parents().chain(["*"]).find_map(|domain| self.registry.rules.get(domain));
         match rule {
             Some(Rule { action: Action::Deny, domain, .. }) => {
                 Err(Error::Refused(format!("is denied by the rule for {domain}")))
             }
             Some(rule) if rule.domain != "*" => Ok(()),
-            _ if self.blocklist.holds(reach) => Err(Error::Refused("is on a block list".into())),
+            _ if self.blocklist.holds(target.as_str()) => Err(Error::Refused("is on a block list".into())),
             _ => Ok(()),
         }
     }

@@ -2,24 +2,38 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use compact_str::CompactString;
 use url::{Host, Url};
+
+use crate::links::ordinary_name;
 
 /// Names that only a local network resolves.
 const LOCAL_SUFFIXES: [&str; 6] = ["localhost", "local", "internal", "lan", "home.arpa", "localdomain"];
 
+#[derive(Debug, PartialEq)]
 pub(crate) struct Reach {
-    url: Url,
     /// In lower case, with no final dot. An address is in its one usual spelling.
-    pub host: String,
+    pub host: CompactString,
+    pub has_credentials: bool,
     ip: Option<IpAddr>,
+    port: Option<u16>,
+    /// `None` for the scheme's own.
+    other_port: Option<u16>,
 }
 
 impl Reach {
     /// `None` for an address with no host, such as a relative one.
     pub fn of(address: &str) -> Option<Self> {
-        let url = Url::parse(address).ok()?;
+        let Some((name, port)) = ordinary_name(address) else { return Self::of_parsed(&Url::parse(address).ok()?) };
+        let mut host = CompactString::from(name);
+        host.make_ascii_lowercase();
+        Some(Self { host, has_credentials: false, ip: None, port: Some(port), other_port: None })
+    }
+
+    pub fn of_parsed(url: &Url) -> Option<Self> {
         let (host, ip) = canonical(&url.host()?.to_owned());
-        Some(Self { url, host, ip })
+        let has_credentials = !url.username().is_empty() || url.password().is_some();
+        Some(Self { host: host.into(), has_credentials, ip, port: url.port_or_known_default(), other_port: url.port() })
     }
 
     /// `a.b.example`, `b.example`, `example`.
@@ -28,28 +42,15 @@ impl Reach {
         [self.host.as_str()].into_iter().chain(dots.map(|(at, _)| &self.host[at + 1..]))
     }
 
-    pub fn path(&self) -> &str {
-        self.url.path()
-    }
-
-    pub fn query(&self) -> Option<&str> {
-        self.url.query()
-    }
-
-    pub fn has_credentials(&self) -> bool {
-        !self.url.username().is_empty() || self.url.password().is_some()
-    }
-
     /// The two default ports count as one, since a site usually answers on both.
     pub fn is_same_site(&self, other: &Self) -> bool {
-        self.host == other.host && self.url.port() == other.url.port()
+        self.host == other.host && self.other_port == other.other_port
     }
 
     pub fn is_listener(&self, listener: SocketAddr) -> bool {
         let is_here = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
-        let names_here = self.ip.is_some_and(is_here) || self.host_and_parents().last() == Some("localhost");
-        self.url.port_or_known_default() == Some(listener.port())
-            && (self.ip == Some(listener.ip()) || names_here && is_here(listener.ip()))
+        let names_here = || self.ip.is_some_and(is_here) || self.host_and_parents().last() == Some("localhost");
+        self.port == Some(listener.port()) && (self.ip == Some(listener.ip()) || names_here() && is_here(listener.ip()))
     }
 
     pub fn is_private(&self) -> bool {
@@ -86,4 +87,21 @@ pub(super) fn canonical_host(text: &str) -> Option<String> {
     let host = text.parse().map(Host::Ipv6).or_else(|_| Host::parse(text)).ok()?;
     let (name, ip) = canonical(&host);
     (ip.is_some() || shunt_engine::Host::new(&name).is_ok()).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 20_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_short_way_reaches_what_the_parser_does(address in "[hH]ttps?://([aAxXn01.:@/?#%\\\\-]|xn--|0x){1,9}") {
+            prop_assert_eq!(Reach::of(&address), Url::parse(&address).ok().and_then(|url| Reach::of_parsed(&url)));
+        }
+    }
 }

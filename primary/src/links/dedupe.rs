@@ -1,0 +1,95 @@
+//! Finds the link that the same request made before.
+//!
+//! A note for each link, under a random key, costs as much as the rest of a create. So an account gets them only once
+//! it has asked for `dedupe`, and its earlier links are filed then.
+
+use serde::{Deserialize, Serialize};
+use shunt_engine::Key;
+
+use super::kept::{Details, Kept};
+use super::listing::requested_links;
+use crate::caller::Id;
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{NoteKey, Space};
+use crate::primary::Primary;
+use crate::reads::read;
+
+/// Earlier links filed in one write. It bounds the time for which others wait.
+const LINKS_PER_STEP: usize = 2048;
+
+/// From the time that an account has one, each of its changes is filed.
+#[derive(Serialize, Deserialize)]
+enum Progress {
+    /// The earlier links are filed below this serial.
+    Below(u64),
+    Complete,
+}
+
+fn progress_note(account: Id) -> NoteKey {
+    Space::DedupeProgress.key().id(account)
+}
+
+fn fingerprint_note(details: &Details) -> Option<NoteKey> {
+    Some(Space::Dedupe.key().id(details.owner).bytes(details.fingerprint?))
+}
+
+impl Primary {
+    /// Must come before a create with `dedupe`. Only an account's first call has work to do.
+    pub async fn prepare_dedupe(&self, account: Id) -> Result<(), Error> {
+        while !matches!(self.reads().get(&progress_note(account))?, Some(Progress::Complete)) {
+            self.write(move |changes| changes.file_earlier_links(account)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Changes<'_> {
+    fn file_earlier_links(&mut self, account: Id) -> Result<(), Error> {
+        let note = progress_note(account);
+        // The start has a commit to itself, as the listing does not yet show the links made earlier in its group.
+        if read::<Progress>(self.committed(), &note)?.is_none() {
+            self.set(note, &Progress::Below(0));
+            return Ok(());
+        }
+        let Some(Progress::Below(from)) = self.get(&note)? else { return Ok(()) };
+        let listed = requested_links(self.committed(), account, from, LINKS_PER_STEP)?;
+        for (_, key) in &listed {
+            // A damaged link answers 503, so it is no match, and must not hold up the others.
+            let link = self.link(key).ok().flatten().filter(|link| link.details.owner == account);
+            if let Some(link) = link.filter(|link| !link.has_ended(self.now)) {
+                fingerprint_note(&link.details).into_iter().for_each(|note| self.set(note, key));
+            }
+        }
+        self.set(note, &listed.last().map_or(Progress::Complete, |(serial, _)| Progress::Below(serial + 1)));
+        Ok(())
+    }
+
+    pub(super) fn made_by_same_request(&mut self, details: &Details) -> Result<Option<Kept>, Error> {
+        if !matches!(self.get(&progress_note(details.owner))?, Some(Progress::Complete)) {
+            return Err(Error::Busy);
+        }
+        let Some(note) = fingerprint_note(details) else { return Ok(None) };
+        let link = self.get::<Key>(&note)?.map(|key| self.link(&key)).transpose()?.flatten();
+        Ok(link.filter(|link| !link.has_ended(self.now) && fingerprint_note(&link.details) == Some(note)))
+    }
+
+    pub(super) fn refile_fingerprint(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
+        let [before, after] = [old, Some(new)].map(|link| fingerprint_note(&link?.details));
+        if before == after {
+            return Ok(());
+        }
+        // A later link from the same request may have taken the note over.
+        if let Some(note) = before
+            && self.get::<Key>(&note)?.as_ref() == Some(&new.key)
+        {
+            self.remove(note);
+        }
+        if let Some(note) = after
+            && self.get::<Progress>(&progress_note(new.details.owner))?.is_some()
+        {
+            self.set(note, &new.key);
+        }
+        Ok(())
+    }
+}
