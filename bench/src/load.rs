@@ -20,6 +20,9 @@ pub enum Work {
     NewConnection,
     Misses,
     OneLink,
+    /// Only for the cost of a click.
+    #[value(skip)]
+    Visitors,
 }
 
 impl Work {
@@ -32,6 +35,7 @@ impl Work {
             Self::NewConnection => "a new connection per request",
             Self::Misses => "misses only, pipelined 16",
             Self::OneLink => "one link only, pipelined 16",
+            Self::Visitors => "keep-alive, each from another visitor",
         }
     }
 
@@ -41,6 +45,14 @@ impl Work {
     }
 
     pub fn request(self, code: &str) -> String {
+        if self == Self::Visitors {
+            let mut rng = fastrand::Rng::with_seed(code.bytes().fold(0, |seed, byte| seed << 8 | u64::from(byte)));
+            let [agent, referrer, b, c, d] = [1000, 1000, 200, 200, 200].map(|end| rng.u32(100..end));
+            return format!(
+                "GET /{code} HTTP/1.1\r\nHost: s.example\r\nUser-Agent: {BROWSER}.{agent}\r\nAccept: */*\r\n\
+                 Referer: https://news{referrer}.example/item\r\nX-Forwarded-For: 10.{b}.{c}.{d}\r\n\r\n"
+            );
+        }
         let connection = if self == Self::NewConnection { "close" } else { "keep-alive" };
         format!(
             "GET /{code} HTTP/1.1\r\nHost: s.example\r\nUser-Agent: {BROWSER}\r\nAccept: */*\r\n\
@@ -53,7 +65,7 @@ impl Work {
     }
 
     fn depth(self) -> usize {
-        if matches!(self, Self::KeepAlive | Self::NewConnection) { 1 } else { 16 }
+        if matches!(self, Self::KeepAlive | Self::NewConnection | Self::Visitors) { 1 } else { 16 }
     }
 }
 
@@ -63,6 +75,7 @@ pub struct Sample {
     pub cpu_us: f64,
     pub user_us: f64,
     pub per_second: f64,
+    pub answers: f64,
 }
 
 /// What a script prints last: answers, microseconds, refusals and socket errors.
@@ -115,6 +128,7 @@ impl Load {
         Ok(Sample {
             cpu_us: (after.total - before.total) * 1e6 / answers,
             user_us: (after.user - before.user) * 1e6 / answers,
+            answers,
             per_second: answers * 1e6 / microseconds,
         })
     }

@@ -1,5 +1,6 @@
 //! Measures shunt beside its peers, by the method of `docs/performance.md`, and writes a table and a plot.
 
+mod clicks;
 mod creates;
 mod floor;
 mod links;
@@ -47,6 +48,10 @@ struct Arguments {
     #[arg(long)]
     creates: bool,
 
+    /// Measure the cost of a click too, when --only is given
+    #[arg(long)]
+    clicks: bool,
+
     /// Where results.md and results.svg go
     #[arg(long, value_name = "DIR", default_value = "target/bench")]
     out: PathBuf,
@@ -74,6 +79,7 @@ fn main() -> Result<()> {
         start_rounds: if arguments.only.is_empty() { arguments.rounds } else { 1 },
         seconds: arguments.seconds,
         creates: arguments.creates || arguments.only.is_empty(),
+        clicks: arguments.clicks || arguments.only.is_empty(),
         works: Work::ALL
             .into_iter()
             .filter(|work| arguments.only.is_empty() || arguments.only.contains(work))

@@ -61,12 +61,27 @@ impl Peer {
 
     /// Returns at the first redirect. Only the floor depends on `work`.
     pub fn start(self, machine: &Machine, files: &Files, work: Work, first: &Link) -> Result<Running> {
+        self.start_with(machine, files, work, first, &[])
+    }
+
+    /// `variables` are for shunt.
+    pub fn start_with(
+        self,
+        machine: &Machine,
+        files: &Files,
+        work: Work,
+        first: &Link,
+        variables: &[(&str, &str)],
+    ) -> Result<Running> {
         let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
         let (address, control) = (free[0].local_addr()?, free[1].local_addr()?);
         drop(free);
         let log = files.folder.join("server.log");
         let mut command = self.command(machine, files, work, address)?;
-        command.env("SHUNT_CONTROL", control.to_string()).env("SHUNT_ADMIN_KEY", ADMIN_KEY);
+        command
+            .env("SHUNT_CONTROL", control.to_string())
+            .env("SHUNT_ADMIN_KEY", ADMIN_KEY)
+            .envs(variables.iter().copied());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let started = Instant::now();
         let mut running = Running { peer: self, child: command.spawn()?, address, control, start_seconds: 0.0 };
@@ -96,8 +111,8 @@ impl Peer {
         match self {
             Self::Shunt(driver) => command
                 .args(["serve", "--listen", &address.to_string()])
-                .args(["--io", &driver.to_string(), "--data"])
-                .arg(files.data(driver)),
+                .args(["--io", &driver.to_string()])
+                .env("SHUNT_DATA", files.data(driver)),
             Self::Floor(driver) => command
                 .args(["floor", &address.to_string(), &work.request_bytes().to_string()])
                 .args((driver == Driver::Epoll).then_some("--epoll"))
@@ -143,8 +158,33 @@ impl Running {
         Ok(CpuSeconds { user, total: user + system })
     }
 
-    /// Work that a load leaves behind is part of its cost.
+    /// Clicks counted, those of them that lost their detail, and those not counted.
+    pub fn click_counts(&self) -> Result<[f64; 3]> {
+        let mut answer = shunt_runtime::outbound::agent(None).get(format!("http://{}/metrics", self.control)).call()?;
+        let text = answer.body_mut().read_to_string()?;
+        let value = |series: &str| text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
+        let [all, detail, totals] = ["total", r#"shed_total{what="detail"}"#, r#"shed_total{what="totals"}"#]
+            .map(|name| value(&format!("shunt_clicks_{name}")).context("a metric is missing"));
+        Ok([all?, detail?, totals?])
+    }
+
+    pub fn click_threads_seconds(&self) -> Result<f64> {
+        let mut nanoseconds = 0.0;
+        for task in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            let task = task?.path();
+            let read = |name| fs::read_to_string(task.join(name)).unwrap_or_default();
+            if ["clicks", "stats", "stats-merge"].contains(&read("comm").trim()) {
+                nanoseconds += read("schedstat").split(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
+        }
+        Ok(nanoseconds / 1e9)
+    }
+
+    /// Work that a load leaves behind is part of its cost. The last clicks are stored within a second and a half.
     pub fn cpu_once_idle(&self) -> Result<CpuSeconds> {
+        if matches!(self.peer, Peer::Shunt(_)) {
+            sleep(Duration::from_millis(1300));
+        }
         let mut last = self.cpu()?;
         for _ in 0..100 {
             sleep(Duration::from_millis(200));

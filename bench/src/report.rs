@@ -116,7 +116,7 @@ pub fn markdown(machine: &Machine, plan: &Plan, results: &Results) -> String {
         "{}. {links} links; medians of {rounds} rounds of {seconds} s, with their ranges.\n",
         machine.describe()
     );
-    [intro, targets(plan, results), loads(plan, results), starts(results), creates(results)].join("\n")
+    [intro, targets(plan, results), loads(plan, results), starts(results), clicks(results), creates(results)].join("\n")
 }
 
 fn targets(plan: &Plan, results: &Results) -> String {
@@ -155,6 +155,26 @@ fn starts(results: &Results) -> String {
         [&results.import_seconds, &results.one_core_import_seconds].map(|all| figure(median(all).unwrap_or(0.0)));
     let table = table(&["Server", "Start to first redirect, ms", "Resident, MB"], rows);
     format!("{table}\n`shunt import` takes {both} s, and {one} s on one core.\n")
+}
+
+fn clicks(results: &Results) -> String {
+    let rows = results.clicks.iter().map(|cost| {
+        let share = |shed: f64| format!("{:.1}%", 100.0 * shed / (cost.clicks + cost.shed_totals));
+        let whole = verdict(&cost.nanoseconds, Bound::AtMost(f64::INFINITY));
+        let background = figure(cost.background_nanoseconds);
+        vec![
+            cost.work.title().into(),
+            figure(cost.clicks),
+            whole,
+            background,
+            share(cost.shed_detail),
+            share(cost.shed_totals),
+        ]
+    });
+    table(
+        &["Counting, under the load", "Clicks", "CPU ns a click", "off the worker", "Detail shed", "Totals shed"],
+        rows,
+    )
 }
 
 fn creates(results: &Results) -> String {

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use shunt_server::Driver;
 
+use crate::clicks::{self, ClickCost};
 use crate::creates::{self, Creates};
 use crate::links::{self, Set};
 use crate::load::{Load, Sample, Work};
@@ -24,6 +25,7 @@ pub struct Plan {
     pub seconds: u32,
     pub works: Vec<Work>,
     pub creates: bool,
+    pub clicks: bool,
 }
 
 /// Each list has a value for each round.
@@ -47,6 +49,7 @@ pub struct Results {
     pub import_seconds: Vec<f64>,
     pub one_core_import_seconds: Vec<f64>,
     pub creates: Creates,
+    pub clicks: Vec<ClickCost>,
 }
 
 impl Results {
@@ -80,6 +83,7 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         import_seconds: Vec::new(),
         one_core_import_seconds: Vec::new(),
         creates: Creates::default(),
+        clicks: Vec::new(),
     };
     let mut run = Run { machine, files, set, peers, servers: Vec::new(), results };
 
@@ -98,8 +102,17 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
     for server in &run.servers {
         server.check_answers(&run.set)?;
         run.results.of(server.peer).resident_bytes = Some(server.resident_bytes()?);
+        if let Peer::Shunt(_) = server.peer {
+            ensure!(
+                server.click_counts()?[1..] == [0.0; 2],
+                "clicks were shed, so the costs are not those of counting all"
+            );
+        }
     }
     run.servers.clear();
+    if plan.clicks {
+        run.results.clicks = clicks::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
+    }
     if plan.creates {
         run.results.creates = creates::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
     }

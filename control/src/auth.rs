@@ -8,9 +8,9 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
+use shunt_clicks::client_address;
 use shunt_primary::{Caller, Error, Scope, Session};
 
-use crate::client_address::client_address;
 use crate::limiter::{Bucket, Standing, network_of};
 use crate::problem::Problem;
 use crate::routes::App;
@@ -35,7 +35,8 @@ pub(crate) async fn identify<B, F: Future<Output = Response>>(
     mut request: Request<B>,
     next: impl FnOnce(Request<B>) -> F,
 ) -> Response {
-    let address = client_address(peer, request.headers(), &app.trusted_proxies);
+    let forwarded = request.headers().get_all("x-forwarded-for").into_iter().map(|line| line.as_bytes());
+    let address = client_address(peer, forwarded, &app.trusted_proxies);
     let (caller, standing) = admit(app, bearer(request.headers()), address);
     let retry_seconds = standing.as_ref().and_then(|standing| standing.retry_seconds);
     let mut response = match (caller, retry_seconds) {

@@ -3,14 +3,15 @@
 mod api;
 mod auth;
 mod body;
-mod client_address;
 mod limiter;
 mod parameters;
+mod periods;
 mod port;
 mod problem;
 mod routes;
 mod short_url;
 
+pub use api::{AddedClicks, LoggedClick, LoggedClicks};
 pub use auth::AdminKeys;
 pub use port::{Config, Control};
 pub use short_url::BaseUrl;

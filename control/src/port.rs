@@ -12,6 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
+use shunt_clicks::Clicks;
 use shunt_primary::{Primary, Rate, Screen};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
@@ -28,12 +29,13 @@ const IDLE: Duration = Duration::from_secs(75);
 const HEAD_BYTES: usize = 64 * 1024;
 /// How long a refused client may go on sending. Closing on unread bytes resets the connection and loses the refusal.
 const LINGER: Duration = Duration::from_secs(2);
-/// For listings and reputation checks.
+/// For listings, stats and reputation checks.
 const BLOCKING_THREADS: usize = 64;
 const DRAIN: Duration = Duration::from_secs(10);
 
 pub struct Config {
     pub keys: AdminKeys,
+    pub clicks: Arc<Clicks>,
     pub base_url: BaseUrl,
     /// Whose `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<IpNet>,
@@ -58,9 +60,10 @@ impl Control {
             .build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let Config { keys, base_url, trusted_proxies, screen, failures, max_connections } = config;
+        let Config { keys, clicks, base_url, trusted_proxies, screen, failures, max_connections } = config;
         let app = Arc::new(Shared {
             primary,
+            clicks,
             keys,
             base_url,
             trusted_proxies,

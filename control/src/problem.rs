@@ -18,7 +18,7 @@ pub(crate) struct Problem {
     pub status: u16,
     /// Stable: programs branch on it.
     code: String,
-    detail: String,
+    pub detail: String,
     /// The field or parameter at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
@@ -57,6 +57,19 @@ impl From<Error> for Problem {
             },
         };
         Self { field: field.map(str::to_owned), ..Self::new(status, code, &error) }
+    }
+}
+
+impl From<shunt_clicks::Error> for Problem {
+    fn from(error: shunt_clicks::Error) -> Self {
+        match error {
+            shunt_clicks::Error::Storage(storage) => Error::from(storage).into(),
+            // It may name a server and quote its answer, which is not for an account to see.
+            error => {
+                tracing::warn!("{error}");
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "stats_unavailable", "the figures cannot be reached now")
+            }
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use axum::response::Response;
 use axum::routing::get;
 use hyper::body::Incoming;
 use ipnet::IpNet;
+use shunt_clicks::Clicks;
 use shunt_primary::{Primary, Rate, Screen};
 use tower_service::Service;
 use utoipa::OpenApi;
@@ -24,6 +25,7 @@ use crate::short_url::BaseUrl;
 
 pub(crate) struct Shared {
     pub primary: Primary,
+    pub clicks: Arc<Clicks>,
     pub keys: AdminKeys,
     pub base_url: BaseUrl,
     pub trusted_proxies: Vec<IpNet>,

@@ -74,7 +74,8 @@ impl Code {
         Self::from_path(&text.replace('%', "%25"))
     }
 
-    pub(crate) fn from_stored(canonical: &[u8]) -> Self {
+    /// For a path that the table holds.
+    pub fn from_stored(canonical: &[u8]) -> Self {
         Self(CompactString::from_utf8_lossy(canonical))
     }
 
@@ -155,7 +156,7 @@ impl TryFrom<String> for Host {
 
 /// An authority without its port and final dot.
 #[inline]
-pub(crate) fn host_of(authority: &[u8]) -> &[u8] {
+pub fn host_of(authority: &[u8]) -> &[u8] {
     let digits = authority.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     let name = authority[..authority.len() - digits].strip_suffix(b":").unwrap_or(authority);
     name.strip_suffix(b".").unwrap_or(name)

@@ -34,6 +34,8 @@ pub struct Rules {
     pub deleted_at: Option<UnixSeconds>,
     /// Set when the code is a pattern. Of the patterns that match, the lowest rank wins.
     pub pattern_rank: Option<u64>,
+    /// Whose clicks these are. 0 takes no room.
+    pub account: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,8 @@ const HAS_EXTRAS: u8 = 1 << 7;
 
 /// In the first byte of the extras, above a presence bit for each optional number.
 const DISABLED: u8 = 1 << 5;
+/// Eight bytes, after the numbers.
+const HAS_ACCOUNT: u8 = 1 << 6;
 
 /// A record read in place.
 #[derive(Clone, Copy)]
@@ -83,6 +85,8 @@ impl<'a> Record<'a> {
             rules.deleted_at = number(3);
             rules.pattern_rank = number(4);
             rules.disabled = present & DISABLED != 0;
+            rules.account =
+                cursor.0.first_chunk().filter(|_| present & HAS_ACCOUNT != 0).map_or(0, |&id| u64::from_le_bytes(id));
         }
         rules
     }
@@ -104,8 +108,8 @@ pub(crate) fn encode(out: &mut Vec<u8>, domain: DomainId, path: &[u8], serial: u
     let bit = |set: bool, bit: u8| if set { bit } else { 0 };
     let numbers =
         [rules.max_age.map(u64::from), rules.starts_at, rules.expires_at, rules.deleted_at, rules.pattern_rank];
-    let present =
-        (0..).zip(numbers).fold(bit(rules.disabled, DISABLED), |bits, (at, n)| bits | bit(n.is_some(), 1 << at));
+    let marks = bit(rules.disabled, DISABLED) | bit(rules.account != 0, HAS_ACCOUNT);
+    let present = (0..).zip(numbers).fold(marks, |bits, (at, n)| bits | bit(n.is_some(), 1 << at));
     let flags = rules.status as u8
         | bit(rules.forward_query, FORWARD_QUERY)
         | bit(rules.ignore_case, IGNORE_CASE)
@@ -113,9 +117,12 @@ pub(crate) fn encode(out: &mut Vec<u8>, domain: DomainId, path: &[u8], serial: u
         | bit(present != 0, HAS_EXTRAS);
     encode_start(out, flags, serial, domain);
     if present != 0 {
-        let mut extras = vec![present];
-        numbers.into_iter().flatten().for_each(|number| put_varint(&mut extras, number));
-        put_field(out, &extras);
+        // The extras are too short to need a second byte of length.
+        let length_at = out.len();
+        out.extend([0, present]);
+        numbers.into_iter().flatten().for_each(|number| put_varint(out, number));
+        out.extend((rules.account != 0).then(|| rules.account.to_le_bytes()).into_iter().flatten());
+        out[length_at] = (out.len() - length_at - 1) as u8;
     }
     put_field(out, path);
     out.extend_from_slice(target);

@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use crate::domains::DomainId;
-use crate::key::{Hashes, host_of};
+use crate::domains::{DomainId, Domains};
+use crate::key::{Code, Hashes, Key, host_of};
 use crate::limits::REQUEST_TARGET_BYTES;
 use crate::link::{Rules, State, Status, UnixSeconds};
 use crate::location::{LocationWriter, Parts};
@@ -57,6 +57,33 @@ pub enum Outcome {
     Damaged(Damage),
 }
 
+/// The link that gave a redirect.
+#[derive(Clone, Copy)]
+pub struct Hit<'a> {
+    pub serial: u64,
+    pub account: u64,
+    pub is_tracked: bool,
+    /// Its canonical path.
+    pub code: &'a [u8],
+    domain: DomainId,
+    domains: &'a Domains,
+}
+
+impl<'a> Hit<'a> {
+    /// Empty for a link that has none.
+    #[inline]
+    pub fn domain(&self) -> &'a str {
+        self.domains.get(self.domain).map_or("", |domain| domain.host.as_str())
+    }
+
+    pub fn key(&self) -> Key {
+        Key {
+            host: self.domains.get(self.domain).map(|domain| domain.host.clone()),
+            code: Code::from_stored(self.code),
+        }
+    }
+}
+
 /// One thread's working space for answering visits.
 pub struct Resolver {
     canonical: Vec<u8>,
@@ -106,25 +133,35 @@ impl Resolver {
     }
 
     /// For a redirect, calls `write_head` and then appends `Location`'s value. Otherwise `out` is left as it was.
+    /// A redirect with no hit is a domain's fallback.
     #[inline]
-    pub fn resolve(
+    pub fn resolve<'v>(
         &mut self,
-        view: &View,
+        view: &'v View,
         visit: &Visit<'_>,
         aim: Aim,
         now: UnixSeconds,
         out: &mut Vec<u8>,
         write_head: impl Fn(Redirect, &mut Vec<u8>),
-    ) -> Outcome {
+    ) -> (Outcome, Option<Hit<'v>>) {
         let path = if aim.is_canonical {
             visit.path
         } else {
             self.scratch.normaliser.canonical(visit.path, &mut self.canonical)
         };
-        let mut search =
-            Search { view, visit, path, now, out, write_head, scratch: &mut self.scratch, met_ended_pattern: false };
+        let mut search = Search {
+            view,
+            visit,
+            path,
+            now,
+            out,
+            write_head,
+            scratch: &mut self.scratch,
+            met_ended_pattern: false,
+            hit: None,
+        };
         let outcome = search.run(aim).break_value();
-        outcome.unwrap_or(if search.met_ended_pattern { Outcome::Gone } else { Outcome::NotFound })
+        (outcome.unwrap_or(if search.met_ended_pattern { Outcome::Gone } else { Outcome::NotFound }), search.hit)
     }
 }
 
@@ -136,8 +173,8 @@ fn intact<T>(read: Result<T, Damage>) -> Step<T> {
     read.map_or_else(|damage| Break(Outcome::Damaged(damage)), Continue)
 }
 
-struct Search<'a, W> {
-    view: &'a View,
+struct Search<'v, 'a, W> {
+    view: &'v View,
     visit: &'a Visit<'a>,
     /// The visit's canonical path.
     path: &'a [u8],
@@ -147,9 +184,10 @@ struct Search<'a, W> {
     scratch: &'a mut Scratch,
     /// An ended pattern answers only if nothing else does, or deleting a wide one would hide all that follows it.
     met_ended_pattern: bool,
+    hit: Option<Hit<'v>>,
 }
 
-impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
+impl<'v, W: Fn(Redirect, &mut Vec<u8>)> Search<'v, '_, W> {
     #[inline]
     fn run(&mut self, aim: Aim) -> Step {
         self.literal(aim.domain, aim.hashes, self.path, false)?;
@@ -234,13 +272,13 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
     fn in_order(
         &mut self,
         captured_from: Option<&[u8]>,
-        order: impl Fn(&Record<'a>) -> (u64, u64),
-        list: impl Fn(&mut Scratch, &mut dyn FnMut(Record<'a>)) -> Result<(), Damage>,
+        order: impl Fn(&Record<'v>) -> (u64, u64),
+        list: impl Fn(&mut Scratch, &mut dyn FnMut(Record<'v>)) -> Result<(), Damage>,
     ) -> Step {
         let (now, gone_seconds) = (self.now, self.scratch.gone_seconds);
         let mut tried = None;
         loop {
-            let mut next: Option<((u64, u64), Record<'a>)> = None;
+            let mut next: Option<((u64, u64), Record<'v>)> = None;
             intact(list(self.scratch, &mut |record| {
                 let place = order(&record);
                 let sooner = Some(place) > tried && next.is_none_or(|(best, _)| place < best);
@@ -265,7 +303,7 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
     }
 
     #[inline(always)]
-    fn answer(&mut self, record: &Record<'_>, captured_from: Option<&[u8]>, near: bool) -> Step {
+    fn answer(&mut self, record: &Record<'v>, captured_from: Option<&[u8]>, near: bool) -> Step {
         let rules = record.rules();
         if rules.pattern_rank.is_some() != captured_from.is_some() {
             return Continue(());
@@ -299,6 +337,8 @@ impl<'a, W: Fn(Redirect, &mut Vec<u8>)> Search<'a, W> {
             self.out.truncate(start);
             return Continue(());
         }
+        let (&Record { serial, domain, path: code, .. }, domains) = (record, &*self.view.domains);
+        self.hit = Some(Hit { serial, account: rules.account, is_tracked: !rules.untracked, code, domain, domains });
         Break(Outcome::Redirect(redirect))
     }
 }

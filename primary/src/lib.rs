@@ -7,7 +7,6 @@
 
 mod accounts;
 mod audit;
-mod background;
 mod caller;
 mod changes;
 mod chores;
@@ -16,7 +15,7 @@ mod json;
 mod keyspace;
 mod links;
 mod once;
-mod outbound;
+mod passes;
 mod policy;
 mod primary;
 mod reads;
@@ -33,12 +32,13 @@ pub use error::Error;
 pub use json::{Object, present, read_object, rfc_3339};
 pub use links::{
     Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportRow, ImportRules, Imported, Kept, LinkRequest,
-    NewLink, Page, Verdict, parse_host, parse_target,
+    NewLink, Page, Verdict, parse_host, parse_target, service_url,
 };
 pub use once::Attempt;
 pub use policy::{Action, Domain, Policy, Rule};
 pub use primary::{Primary, WriterThread};
 pub use reads::Reads;
 pub use reputation::{Hook, Reputation, SafeBrowsing, Screen};
+pub use shunt_runtime::unix_now;
 pub use webhooks::{EventKind, Webhook};
-pub use writer::{Writer, unix_now};
+pub use writer::Writer;

@@ -15,6 +15,8 @@ use crate::policy::Judge;
 #[derive(Clone)]
 pub struct Reads {
     pub table: Reader,
+    /// A secret that lasts as long as the data, to hash visitors with.
+    pub visitor_key: u64,
     pub(crate) notes: Notes,
     pub(crate) cursors: Arc<aes::Aes256>,
     pub(crate) judge: Arc<ArcSwap<Judge>>,

@@ -9,17 +9,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::Sha256;
 use shunt_engine::{Key, Target, UnixSeconds};
+use shunt_runtime::{outbound, unix_now};
 
 use crate::caller::{Caller, Id, random_bytes};
 use crate::changes::Changes;
 use crate::error::{Error, InField};
 use crate::json::rfc_3339;
 use crate::keyspace::{NoteKey, Space};
-use crate::links::Kept;
-use crate::outbound;
+use crate::links::{Kept, service_url};
 use crate::primary::Primary;
 use crate::reads::{Reads, scan};
-use crate::writer::unix_now;
 
 const MOST_WEBHOOKS: usize = 16;
 const EVENTS_PER_REQUEST: usize = 100;
@@ -88,7 +87,7 @@ impl Reads {
 
 impl Changes<'_> {
     pub fn add_webhook(&mut self, caller: &Caller, url: &str, events: Vec<EventKind>) -> Result<Webhook, Error> {
-        let url = outbound::service_url(url).in_field("url")?;
+        let url = service_url(url).in_field("url")?;
         if self.judge.registry.webhooks.len() >= MOST_WEBHOOKS {
             return Err(Error::Conflict(format!("there are {MOST_WEBHOOKS} webhooks; remove one first")));
         }

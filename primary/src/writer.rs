@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use aes::cipher::KeyInit;
 use arc_swap::ArcSwap;
 use sha2::{Digest, Sha256};
-use shunt_engine::{Draft, FoldLimits, UnixSeconds};
+use shunt_engine::{Draft, FoldLimits};
+use shunt_runtime::{background, unix_now};
 use shunt_snapshot::{Checkpointed, Directory, Disk, Notes, Store};
 
-use crate::background;
 use crate::caller::Caller;
 use crate::changes::Changes;
 use crate::error::Error;
@@ -32,12 +32,10 @@ const IDLE_LOG_BYTES: usize = 256 << 10;
 const IDLE: Duration = Duration::from_secs(5);
 /// Writes wait for a running checkpoint once the log is this many times the size that started it.
 const BACKLOG: usize = 3;
+/// A log that fills within this time is a burst.
+const BURST: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_secs(10);
-
-pub fn unix_now() -> UnixSeconds {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
-}
 
 pub struct Writer {
     store: Store,
@@ -49,6 +47,8 @@ pub struct Writer {
     holds_freed_memory: bool,
     checkpoint: Option<JoinHandle<Checkpointed>>,
     last_write: Instant,
+    /// The first write that no checkpoint has taken.
+    log_began: Option<Instant>,
     retry_at: Instant,
 }
 
@@ -73,6 +73,7 @@ impl Writer {
             holds_freed_memory: false,
             checkpoint: None,
             last_write: Instant::now(),
+            log_began: None,
             retry_at: Instant::now(),
         })
     }
@@ -87,6 +88,7 @@ impl Writer {
         if let Some(payload) = draft.finish() {
             self.store.commit(&payload)?;
             self.last_write = Instant::now();
+            self.log_began.get_or_insert(self.last_write);
         }
         if !Arc::ptr_eq(&registry, &self.judge.load().registry) {
             self.judge.rcu(|judge| judge.with_registry(Arc::clone(&registry)));
@@ -129,9 +131,12 @@ impl Writer {
         if let Err(error) = background::spawn("scrub", scrub) {
             tracing::warn!("cannot start to verify the segments: {error}");
         }
-        let key = Sha256::new_with_prefix("cursors").chain_update(self.store.identity().mint_key).finalize();
-        let cursors = Arc::new(aes::Aes256::new(&<[u8; 32]>::from(key).into()));
-        Reads { table: reader, notes: self.notes.clone(), cursors, judge: Arc::clone(&self.judge) }
+        let key = |purpose| -> [u8; 32] {
+            Sha256::new_with_prefix(purpose).chain_update(self.store.identity().mint_key).finalize().into()
+        };
+        let cursors = Arc::new(aes::Aes256::new(&key("cursors").into()));
+        let visitor_key = u64::from_le_bytes(key("visitors").as_chunks().0[0]);
+        Reads { table: reader, visitor_key, notes: self.notes.clone(), cursors, judge: Arc::clone(&self.judge) }
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -149,9 +154,12 @@ impl Writer {
         let idle = self.serving && self.last_write.elapsed() >= IDLE;
         let due = self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
         if due && self.checkpoint.is_none() && !self.is_stopped() && Instant::now() >= self.retry_at {
-            // While writes outrun the checkpoints, a segment more in a shard costs less than rewriting the others.
-            let (usual, is_behind) = (self.fold_limits(), self.store.log_bytes() > 2 * due_bytes);
-            self.begin_checkpoint(if is_behind { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
+            // In a burst of writes, a segment more in a shard costs less than rewriting the others each time.
+            let (usual, is_burst) = (
+                self.fold_limits(),
+                self.serving && !idle && self.log_began.is_some_and(|began| began.elapsed() < BURST),
+            );
+            self.begin_checkpoint(if is_burst { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
         }
         self.store.reclaim();
         // While writes go on, the next checkpoint would only fault the same pages in again.
@@ -170,6 +178,7 @@ impl Writer {
             Ok(checkpoint) => checkpoint,
             Err(error) => return self.postpone(&error),
         };
+        self.log_began = None;
         let serving = self.serving;
         let run = move || {
             let done = checkpoint.run(limits);

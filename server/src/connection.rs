@@ -1,5 +1,7 @@
 //! One client, as a state machine: bytes and the time in, bytes and the next step out.
 
+use std::net::IpAddr;
+
 use crate::context::Context;
 use crate::limits::{CROWDED_IDLE_MS, LINGER_MS, SPARE_BYTES};
 use crate::protocol::{Protocol, Then};
@@ -38,10 +40,10 @@ pub struct Connection<S> {
     unsent: Vec<u8>,
 }
 
-impl<S: Default> Connection<S> {
-    pub fn new<P>(context: &Context<P>) -> Self {
+impl<S> Connection<S> {
+    pub fn new<P: Protocol<State = S>>(context: &Context<P>, peer: IpAddr) -> Self {
         Self {
-            state: S::default(),
+            state: context.protocol.new_state(peer),
             phase: Phase::New,
             peer_finished: false,
             since_ms: context.now_ms,

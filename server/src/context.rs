@@ -78,6 +78,11 @@ impl<P: Protocol> Context<P> {
         self.drain_started_ms.is_some()
     }
 
+    /// Whether a worker with no connection may sleep until one comes.
+    pub(crate) fn may_rest(&self) -> bool {
+        !self.is_draining() && !self.protocol.awaits_round()
+    }
+
     /// Whether the listener and idle connections are to be closed.
     pub(crate) fn grace_is_over(&self) -> bool {
         self.drain_started_ms.is_some_and(|started| self.now_ms >= started + DRAIN_GRACE_MS)

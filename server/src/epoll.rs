@@ -17,6 +17,7 @@ use slab::Slab;
 use crate::connection::{Connection, Next};
 use crate::context::{Context, Now};
 use crate::limits::{GROUP, READ_BYTES, TURN_ROOM_BYTES};
+use crate::listener;
 use crate::pacer::Pacer;
 use crate::protocol::Protocol;
 use crate::workers::Assignment;
@@ -79,7 +80,7 @@ impl<P: Protocol> Worker<P> {
     pub fn run(mut self) {
         let mut events: Vec<Event> = Vec::with_capacity(EVENTS);
         while self.listener.is_some() || !self.sockets.is_empty() {
-            let quiet = self.sockets.is_empty() && self.accepting && !self.context.is_draining();
+            let quiet = self.sockets.is_empty() && self.accepting && self.context.may_rest();
             let timeout = if self.turns.is_empty() { self.context.until_sweep() } else { Duration::ZERO };
             let timeout = timeout.try_into().ok().filter(|_| !quiet);
             events.clear();
@@ -145,9 +146,9 @@ impl<P: Protocol> Worker<P> {
             if self.sockets.len() >= self.max_connections {
                 return self.set_accepting(false);
             }
-            match net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
-                Ok(fd) => {
-                    let connection = Connection::new(&self.context);
+            match net::acceptfrom_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
+                Ok((fd, peer)) => {
+                    let connection = Connection::new(&self.context, listener::ip_of(peer));
                     self.readable.push(self.sockets.insert(Socket { fd, connection, interest: None, last_window: 0 }));
                 }
                 Err(Errno::AGAIN) => return,

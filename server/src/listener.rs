@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use rustix::net::{self, AddressFamily, SocketAddrAny, SocketFlags, SocketType, sockopt};
 
 use crate::limits::KERNEL_UNSENT_BYTES;
 
@@ -22,6 +22,10 @@ pub(crate) fn bind(address: SocketAddr, count: usize) -> io::Result<(Vec<OwnedFd
 
 pub(crate) fn has_waiting(listener: &OwnedFd) -> bool {
     poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
+pub(crate) fn ip_of(peer: Option<SocketAddrAny>) -> IpAddr {
+    peer.and_then(|peer| SocketAddr::try_from(peer).ok()).map_or([0; 4].into(), |peer| peer.ip())
 }
 
 fn shared(address: SocketAddr) -> io::Result<OwnedFd> {

@@ -1,5 +1,7 @@
 //! What a worker speaks.
 
+use std::net::IpAddr;
+
 use crate::context::Now;
 
 /// Bytes in, bytes out. One value serves all the connections of a worker.
@@ -11,6 +13,15 @@ pub trait Protocol {
     fn begin_round(&mut self, now: Now, draining: bool);
 
     fn end_round(&mut self) {}
+
+    /// Whether it needs another round soon, even if nothing arrives.
+    fn awaits_round(&self) -> bool {
+        false
+    }
+
+    fn new_state(&self, _peer: IpAddr) -> Self::State {
+        Self::State::default()
+    }
 
     /// Shows the bytes that several connections are about to be answered for, so that memory can be fetched early.
     fn anticipate<'a>(&mut self, _inputs: impl Iterator<Item = &'a [u8]>) {}

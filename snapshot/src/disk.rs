@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -18,6 +18,7 @@ pub trait Disk: Send + Sync {
     /// Empties the file if it exists.
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn open_to_read(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn read(&self, name: &str) -> io::Result<Bytes>;
     /// Only for a file that is never written again.
     fn map(&self, name: &str) -> io::Result<Bytes>;
@@ -27,6 +28,9 @@ pub trait Disk: Send + Sync {
 }
 
 pub trait DiskFile: Send {
+    /// Exactly `length` bytes.
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+    fn length(&self) -> io::Result<u64>;
     /// After an error, part of `bytes` may have been written.
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn truncate(&mut self, length: u64) -> io::Result<()>;
@@ -34,19 +38,19 @@ pub trait DiskFile: Send {
 }
 
 impl dyn Disk + '_ {
-    pub(crate) fn file(&self, name: &str) -> PathBuf {
+    pub fn file(&self, name: &str) -> PathBuf {
         self.path().join(name)
     }
 
-    pub(crate) fn failed(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
+    pub fn failed(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::io(&self.file(name), cause)
     }
 
-    pub(crate) fn names(&self) -> Result<Vec<String>, Error> {
+    pub fn names(&self) -> Result<Vec<String>, Error> {
         self.list().map_err(|cause| Error::io(self.path(), cause))
     }
 
-    pub(crate) fn sync_names(&self) -> Result<(), Error> {
+    pub fn sync_names(&self) -> Result<(), Error> {
         self.sync().map_err(|cause| Error::failed_sync(self.path(), &cause))
     }
 
@@ -66,7 +70,7 @@ impl dyn Disk + '_ {
     }
 
     /// Makes `name` appear whole or not at all. After any error but [`Error::Stopped`], it is as it was.
-    pub(crate) fn write_whole(&self, temporary: &str, name: &str, bytes: &[u8]) -> Result<Box<dyn DiskFile>, Error> {
+    pub fn write_whole(&self, temporary: &str, name: &str, bytes: &[u8]) -> Result<Box<dyn DiskFile>, Error> {
         let file = self.write_new(temporary, &[bytes])?;
         self.rename(temporary, name).map_err(self.failed(name))?;
         self.sync_names()?;
@@ -82,6 +86,17 @@ pub struct Directory {
 }
 
 impl Directory {
+    /// Makes it and its parent, if they are missing, so that they last.
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        if !path.exists() {
+            let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+            let sync = |folder| File::open(folder)?.sync_all();
+            made.and_then(|()| path.ancestors().skip(1).take(2).try_for_each(sync))
+                .map_err(|cause| Error::io(path, cause))?;
+        }
+        Self::new(path)
+    }
+
     pub fn new(path: &Path) -> Result<Self, Error> {
         Ok(Self { path: path.to_owned(), handle: File::open(path).map_err(|cause| Error::io(path, cause))? })
     }
@@ -102,6 +117,10 @@ impl Disk for Directory {
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(File::options().write(true).open(self.path.join(name))?))
+    }
+
+    fn open_to_read(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::open(self.path.join(name))?))
     }
 
     fn read(&self, name: &str) -> io::Result<Bytes> {
@@ -126,6 +145,15 @@ impl Disk for Directory {
 }
 
 impl DiskFile for File {
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
     fn write_at(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             // Aligned, so that the page cache can hold each piece as one huge page.

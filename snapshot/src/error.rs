@@ -45,7 +45,7 @@ impl Error {
         Self::Stopped(format!("syncing {} failed: {cause}", file.display()))
     }
 
-    pub(crate) fn damaged(file: PathBuf, offset: usize, problem: impl ToString) -> Self {
+    pub fn damaged(file: PathBuf, offset: usize, problem: impl ToString) -> Self {
         Self::Damaged { file, offset: offset as u64, problem: problem.to_string() }
     }
 }

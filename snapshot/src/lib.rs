@@ -15,6 +15,7 @@ mod mapping;
 mod names;
 mod notes;
 mod recovery;
+mod sealed;
 mod store;
 #[cfg(feature = "test-disk")]
 pub mod test_disk;
@@ -27,4 +28,5 @@ pub use error::Error;
 pub use lock::{Holder, Lock};
 pub use manifest::Identity;
 pub use notes::{Notes, check_notes};
+pub use sealed::Sealed;
 pub use store::Store;

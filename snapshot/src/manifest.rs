@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::{OpenError, Segment, Shard, Shards, View};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::disk::Disk;
 use crate::error::Error;
 use crate::frame::LogId;
-use crate::names::{self, MANIFEST, NEW_MANIFEST};
+use crate::names::{self, MANIFEST};
+use crate::sealed::Sealed;
 
-const MAGIC: &[u8; 8] = b"shuntman";
-const VERSION: u64 = 1;
+const FORMAT: Sealed = Sealed { magic: *b"shuntman", version: 1 };
 
 /// Drawn once, when the data is first made, and shared by every copy of it.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,26 +55,11 @@ impl Manifest {
     }
 
     pub fn read(disk: &dyn Disk) -> Result<Self, Error> {
-        let bytes = disk.read(MANIFEST).map_err(disk.failed(MANIFEST))?;
-        let damaged = |problem| Error::damaged(disk.file(MANIFEST), 0, problem);
-        let (version, rest) = bytes
-            .strip_prefix(MAGIC)
-            .and_then(<[u8]>::split_first_chunk)
-            .ok_or_else(|| damaged("it is no manifest"))?;
-        let version = u64::from_le_bytes(*version);
-        if version != VERSION {
-            return Err(Error::Version { file: disk.file(MANIFEST), version });
-        }
-        rest.split_first_chunk()
-            .filter(|(check, body)| u64::from_le_bytes(**check) == xxh3_64(body))
-            .and_then(|(_, body)| postcard::from_bytes(body).ok())
-            .ok_or_else(|| damaged("it fails its checksum"))
+        FORMAT.read(disk, MANIFEST)
     }
 
     pub fn write(&self, disk: &dyn Disk) -> Result<(), Error> {
-        let body = postcard::to_stdvec(self).expect("a manifest is plain data");
-        let bytes = [MAGIC.as_slice(), &VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat();
-        disk.write_whole(NEW_MANIFEST, MANIFEST, &bytes).map(drop)
+        FORMAT.write(disk, MANIFEST, self)
     }
 
     /// Maps the segments, and reads only their headers.

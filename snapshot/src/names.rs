@@ -1,7 +1,6 @@
 //! The names of the files in a data directory.
 
 pub(crate) const MANIFEST: &str = "manifest";
-pub(crate) const NEW_MANIFEST: &str = "manifest.new";
 pub(crate) const NEW_LOG: &str = "wal.new";
 
 pub(crate) fn log(first_index: u64) -> String {

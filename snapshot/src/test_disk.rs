@@ -196,6 +196,10 @@ impl Disk for TestDisk {
         Ok(self.handle(self.operate()?.inode(name)?))
     }
 
+    fn open_to_read(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        self.open(name)
+    }
+
     fn read(&self, name: &str) -> io::Result<Bytes> {
         let state = self.operate()?;
         Ok(state.inodes[state.inode(name)?].cached.clone().into())
@@ -233,6 +237,16 @@ struct TestFile {
 }
 
 impl DiskFile for TestFile {
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let state = self.disk.operate()?;
+        let bytes = state.inodes[self.inode].cached.get(offset as usize..offset as usize + length);
+        Ok(bytes.ok_or(ErrorKind::UnexpectedEof)?.to_vec())
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.disk.operate()?.inodes[self.inode].cached.len() as u64)
+    }
+
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let state = &mut *self.disk.state();
         let offset = offset as usize;

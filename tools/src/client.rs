@@ -1,5 +1,6 @@
 //! How a command reaches the data: through a server's control port, or in a directory that no server has open.
 
+use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -10,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use shunt_primary::Writer;
+use shunt_runtime::outbound;
 use shunt_snapshot::{Error, Holder, Lock};
 
 use crate::keys;
@@ -86,38 +88,39 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: &str, key: String) -> Self {
-        // The key goes to the named server alone: through no proxy, and after no redirect.
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-        Self {
-            agent: config.timeout_global(Some(ANSWER_TIME)).build().into(),
-            url: url.trim_end_matches('/').to_owned(),
-            key,
-        }
+        Self { agent: outbound::agent(None), url: url.trim_end_matches('/').to_owned(), key }
     }
 
-    /// An answer with no body reads as null. A request that is over the key's rate waits, and is sent again.
+    /// An answer with no body reads as null.
     pub fn call<T: DeserializeOwned>(&self, method: &str, route: &str, body: Option<&impl Serialize>) -> Result<T> {
+        let (body, mut text) = (body.map(serde_json::to_vec).transpose()?.unwrap_or_default(), Vec::new());
+        self.open(method, route, &body)?.read_to_end(&mut text)?;
+        serde_json::from_slice(if text.is_empty() { b"null" } else { &text })
+            .with_context(|| format!("cannot read the answer of {}", self.url))
+    }
+
+    /// The body of an answer of 2xx. A request that is over the key's rate waits, and is sent again.
+    pub fn open(&self, method: &str, route: &str, body: &[u8]) -> Result<impl Read + use<>> {
         let url = &self.url;
-        let body = body.map(serde_json::to_vec).transpose()?.unwrap_or_default();
         let request = ureq::http::Request::builder().method(method).uri(format!("{url}{route}"));
         let request =
             request.header("Authorization", format!("Bearer {}", self.key)).header("Content-Type", "application/json");
-        let request = request.body(&body[..])?;
+        let config = self.agent.configure_request(request.body(body)?).timeout_connect(Some(ANSWER_TIME));
+        let request = config.timeout_send_body(Some(ANSWER_TIME)).timeout_recv_response(Some(ANSWER_TIME)).build();
         let send = || self.agent.run(request.clone()).with_context(|| format!("cannot reach {url}"));
         let mut response = send()?;
         if response.status() == 429 && response.headers().get("retry-after").is_some_and(|seconds| seconds == "1") {
             std::thread::sleep(Duration::from_secs(1));
             response = send()?;
         }
-        let (status, text) = (response.status(), response.body_mut().with_config().limit(u64::MAX).read_to_vec()?);
+        let status = response.status();
         if !status.is_success() {
-            let problem: Value = serde_json::from_slice(&text).unwrap_or_default();
+            let problem: Value = serde_json::from_slice(&response.body_mut().read_to_vec()?).unwrap_or_default();
             match problem["detail"].as_str() {
                 Some(detail) => bail!("{status}: {detail}"),
                 None => bail!("{url} answered {status}; is that shunt's control port?"),
             }
         }
-        serde_json::from_slice(if text.is_empty() { b"null" } else { &text })
-            .with_context(|| format!("cannot read the answer of {url}"))
+        Ok(response.into_body().into_reader())
     }
 }

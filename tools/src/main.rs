@@ -3,11 +3,13 @@
 mod admin;
 mod check;
 mod client;
+mod counting;
 mod import;
 mod keys;
 mod serve;
 mod service;
 mod settings;
+mod sinks;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -24,8 +26,10 @@ enum Command {
     Import(import::Arguments),
     /// Verify every byte of a data directory, and change none
     Check(settings::Place),
-    /// Make, list, change and delete links
+    /// Make, list, change and delete links, and show their clicks
     Link(Box<admin::Arguments<admin::Link>>),
+    /// Show and export figures of clicks, and add those of a CDN
+    Stats(admin::Arguments<admin::stats::Stats>),
     /// Manage accounts
     Account(admin::Arguments<admin::Account>),
     /// Manage an account's keys
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
         Command::Import(arguments) => import::run(arguments),
         Command::Check(place) => check::run(&place),
         Command::Link(arguments) => admin::run(*arguments),
+        Command::Stats(arguments) => admin::stats::run(arguments),
         Command::Account(arguments) => admin::run(arguments),
         Command::Key(arguments) => admin::run(arguments),
         Command::Plan(arguments) => admin::run(arguments),

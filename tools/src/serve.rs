@@ -1,4 +1,4 @@
-//! `shunt serve`: wires the writer and the two ports together, and drains them on a signal.
+//! `shunt serve`: wires the writer, the click path and the two ports together, and drains them on a signal.
 
 use std::io::Write;
 use std::net::TcpListener;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use shunt_clicks::Recorders;
 use shunt_control::AdminKeys;
 use shunt_primary::{Primary, Writer};
 use shunt_server::{Driver, Redirects, Server, Timeouts};
@@ -14,6 +15,7 @@ use shunt_snapshot::Lock;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::counting::{self, Role};
 use crate::service::Service;
 use crate::settings::{Io, Settings};
 use crate::{import, keys};
@@ -47,13 +49,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (primary, writer_thread) = Primary::start(writer)?;
     let (config, reader) = (server_config(&settings), primary.reads().table.clone());
     let gone_seconds = settings.gone_seconds();
-    let server = Server::start(config, move || Redirects::new(reader.clone(), gone_seconds))?;
+    let (clicks, click_threads) = counting::start(&settings, &primary, Role::Server)?;
+    let recorders = settings.clicks.unwrap_or(true).then(|| clicks.recorders().clone());
+    let redirects = move || Redirects::new(reader.clone(), gone_seconds, recorders.as_ref().map(Recorders::recorder));
+    let server = Server::start(config, redirects)?;
 
     // Lets `--data` commands reach this process, however it was given its admin key.
     let local_key = keys::random()?;
     let links = primary.reads().table.load().links();
     let keys = AdminKeys::new([admin_key.as_str(), &local_key]);
-    let service = Service::start(&settings, primary, listener, server.address(), keys, server.spare_descriptors() / 2)?;
+    let service =
+        Service::start(&settings, primary, clicks, listener, server.address(), keys, server.spare_descriptors() / 2)?;
     lock.announce(control_address, &local_key);
     let (redirects, io, workers) = (server.address(), server.driver(), config.workers);
     _ = writeln!(
@@ -67,7 +73,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         signal_hook::flag::register_conditional_default(signal, Arc::new(true.into())).map(drop)
     })?;
     server.start_draining();
-    drop((service, server, writer_thread));
+    drop((service, server, click_threads, writer_thread));
     Ok(())
 }
 

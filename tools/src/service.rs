@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use shunt_clicks::Clicks;
 use shunt_control::{AdminKeys, BaseUrl, Control};
 use shunt_primary::{Chores, Hook, Policy, Primary, Rate, Running, SafeBrowsing, Screen};
 
@@ -28,6 +29,7 @@ impl Service {
     pub fn start(
         settings: &Settings,
         primary: Primary,
+        clicks: Arc<Clicks>,
         listener: TcpListener,
         redirects: SocketAddr,
         keys: AdminKeys,
@@ -40,13 +42,15 @@ impl Service {
             block_lists: settings.block_list.clone().unwrap_or_default(),
             screen: Arc::clone(&screen),
             recheck_seconds: settings.recheck_seconds.map_or(RECHECK_SECONDS, u64::from),
+            clicks: Arc::clone(&clicks),
             short_url: Arc::new(move |key| shown_url.short_url(key)),
         };
         let _chores = chores.start(&primary)?;
-        let trusted_proxies = settings.trusted_proxy.iter().flatten().map(|network| network.0).collect();
+        let trusted_proxies = settings.trusted_proxies();
         let burst = settings.failed_keys_per_minute.unwrap_or(FAILED_KEYS_PER_MINUTE);
         let failures = Rate { per_second: f64::from(burst.get()) / 60.0, burst };
-        let config = shunt_control::Config { keys, base_url, trusted_proxies, screen, failures, max_connections };
+        let config =
+            shunt_control::Config { keys, clicks, base_url, trusted_proxies, screen, failures, max_connections };
         Ok(Self { _control: Control::start(listener, config, primary)?, _chores })
     }
 }

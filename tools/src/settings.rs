@@ -12,6 +12,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use shunt_control::BaseUrl;
 
+use crate::sinks::SinkSetting;
+
 const DEFAULT_DATA: &str = "./shunt-data";
 const REDIRECT_PORT: u16 = 8080;
 const CONTROL_PORT: u16 = 8081;
@@ -114,9 +116,9 @@ pub struct Settings {
     #[arg(long, env = "SHUNT_DIRECT_DESCRIPTORS", value_name = "BOOL")]
     pub direct_descriptors: Option<bool>,
 
-    /// A proxy in front of the control port, whose X-Forwarded-For is believed; may be repeated
+    /// A proxy in front of either port, whose X-Forwarded-For is believed; may be repeated
     #[arg(long, env = "SHUNT_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
-    pub trusted_proxy: Option<Vec<Network>>,
+    trusted_proxy: Option<Vec<Network>>,
 
     /// Wrong keys from one address, after which they get 429 [default: 60]
     #[arg(long, env = "SHUNT_FAILED_KEYS_PER_MINUTE", value_name = "N")]
@@ -165,6 +167,34 @@ pub struct Settings {
     /// How often they judge all links again [default: 86400]
     #[arg(long, env = "SHUNT_RECHECK_SECONDS", value_name = "N")]
     pub recheck_seconds: Option<NonZero<u64>>,
+
+    /// Whether clicks are counted [default: true]
+    #[arg(long, env = "SHUNT_CLICKS", value_name = "BOOL")]
+    pub clicks: Option<bool>,
+
+    /// Countries by address, in MaxMind's format, read again when it changes
+    #[arg(long, env = "SHUNT_GEOIP", value_name = "FILE")]
+    pub geoip: Option<PathBuf>,
+
+    /// Patterns of the agents that are bots, in place of the built-in list
+    #[arg(long, env = "SHUNT_BOT_LIST", value_name = "FILE")]
+    pub bot_list: Option<PathBuf>,
+
+    /// How long figures are kept [default: 400]
+    #[arg(long, env = "SHUNT_CLICK_DAYS", value_name = "N")]
+    pub click_days: Option<NonZero<u32>>,
+
+    /// After how many days minutes roll up into quarters of an hour [default: 2]
+    #[arg(long, env = "SHUNT_CLICK_MINUTE_DAYS", value_name = "N")]
+    pub click_minute_days: Option<u32>,
+
+    /// The disk for clicks that a sink has not yet taken [default: 1024]
+    #[arg(long, env = "SHUNT_CLICK_SPOOL_MB", value_name = "N")]
+    pub click_spool_mb: Option<NonZero<u32>>,
+
+    /// Where clicks also go, such as 'jsonl --directory DIR'; `--sink=--help` lists the kinds; may be repeated
+    #[arg(long, env = "SHUNT_SINK", value_name = "KIND FLAGS", value_delimiter = '\n')]
+    pub sink: Option<Vec<SinkSetting>>,
 }
 
 impl Settings {
@@ -201,6 +231,13 @@ impl Settings {
             reputation_timeout_ms: self.reputation_timeout_ms.or(file.reputation_timeout_ms),
             reputation_fail: self.reputation_fail.or(file.reputation_fail),
             recheck_seconds: self.recheck_seconds.or(file.recheck_seconds),
+            clicks: self.clicks.or(file.clicks),
+            geoip: self.geoip.or(file.geoip),
+            bot_list: self.bot_list.or(file.bot_list),
+            click_days: self.click_days.or(file.click_days),
+            click_minute_days: self.click_minute_days.or(file.click_minute_days),
+            click_spool_mb: self.click_spool_mb.or(file.click_spool_mb),
+            sink: self.sink.or(file.sink),
         })
     }
 
@@ -210,6 +247,10 @@ impl Settings {
 
     pub fn control_address(&self) -> SocketAddr {
         self.control.map_or((Ipv4Addr::LOCALHOST, CONTROL_PORT).into(), |address| address.0)
+    }
+
+    pub fn trusted_proxies(&self) -> Vec<IpNet> {
+        self.trusted_proxy.iter().flatten().map(|network| network.0).collect()
     }
 
     pub fn gone_seconds(&self) -> u64 {
@@ -237,7 +278,7 @@ pub enum WhenUnchecked {
 }
 
 #[derive(Clone, Copy)]
-pub struct Network(pub IpNet);
+struct Network(IpNet);
 
 impl FromStr for Network {
     type Err = &'static str;

@@ -92,7 +92,7 @@ pub(super) async fn get_link(
     Segments(code): Segments<String>,
     Query(place): Query<Place>,
 ) -> Result<impl IntoResponse, Problem> {
-    let link = Some(find(&app, &caller, &code, place)?).filter(|link| !link.details.retired);
+    let link = Some(find(&app, &caller, &code, place.domain)?).filter(|link| !link.details.retired);
     Ok(show(&app, link.ok_or(Error::NotFound("link"))?))
 }
 
@@ -107,7 +107,7 @@ pub(super) async fn edit_link(
     headers: HeaderMap,
     Fields(request): Fields<EditRequest>,
 ) -> Result<impl IntoResponse, Problem> {
-    let (key, etag) = (find(&app, &caller, &code, place)?.key, if_match(&headers));
+    let (key, etag) = (find(&app, &caller, &code, place.domain)?.key, if_match(&headers));
     let edit = request.check(&app.primary.policy(), unix_now())?;
     if let Some(target) = edit.target.clone().filter(|_| !app.screen.services.is_empty()) {
         screen(&app, vec![target]).await.into_iter().collect::<Result<(), _>>()?;
@@ -126,13 +126,13 @@ pub(super) async fn delete_link(
     Query(place): Query<Place>,
     headers: HeaderMap,
 ) -> Result<StatusCode, Problem> {
-    let (key, etag) = (find(&app, &caller, &code, place)?.key, if_match(&headers));
+    let (key, etag) = (find(&app, &caller, &code, place.domain)?.key, if_match(&headers));
     app.primary.write(move |changes| changes.delete(&caller, &key, etag.as_deref())).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn find(app: &App, caller: &Caller, text: &str, place: Place) -> Result<Kept, Error> {
-    let host = host_in(place.domain)?;
+pub(super) fn find(app: &App, caller: &Caller, text: &str, domain: Option<String>) -> Result<Kept, Error> {
+    let host = host_in(domain)?;
     // An imported path may hold an escape that no text spells, such as `%2F`. It is shown with the escape.
     let escaped = Code::from_path(text).ok().filter(|code| text.contains('%') && code.to_text() == text);
     let keys = Code::from_text(text).into_iter().chain(escaped).map(|code| Key { host: host.clone(), code });

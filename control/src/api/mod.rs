@@ -4,18 +4,23 @@ mod accounts;
 mod audit;
 mod create;
 mod domains;
+mod export;
 mod health;
 mod links;
+mod logged;
+mod metrics;
 mod plans;
 mod rules;
 mod shown;
+mod stats;
 mod webhooks;
 
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::create::BatchRoom;
-pub(crate) use self::health::Answers;
+pub use self::logged::{AddedClicks, LoggedClick, LoggedClicks};
+pub(crate) use self::metrics::Answers;
 use crate::routes::App;
 
 pub(crate) fn keyed() -> OpenApiRouter<App> {
@@ -24,6 +29,11 @@ pub(crate) fn keyed() -> OpenApiRouter<App> {
         .routes(routes!(create::create_links))
         .routes(routes!(links::get_link, links::edit_link, links::delete_link))
         .routes(routes!(create::import_links))
+        .routes(routes!(stats::link_stats))
+        .routes(routes!(stats::account_stats))
+        .routes(routes!(stats::missed_paths))
+        .routes(routes!(export::export_stats))
+        .routes(routes!(logged::add_clicks))
         .routes(routes!(accounts::create_account, accounts::list_accounts))
         .routes(routes!(accounts::get_account, accounts::edit_account))
         .routes(routes!(accounts::create_key, accounts::list_keys))
@@ -40,7 +50,7 @@ pub(crate) fn keyed() -> OpenApiRouter<App> {
 }
 
 pub(crate) fn open() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(health::live)).routes(routes!(health::ready)).routes(routes!(health::metrics))
+    OpenApiRouter::new().routes(routes!(health::live)).routes(routes!(health::ready)).routes(routes!(metrics::metrics))
 }
 
 /// For work that may wait for the disk or the network, which would hold up every other request.

@@ -81,6 +81,6 @@ pub fn outcome(resolver: &mut Resolver, view: &View, address: &str, now: u64) ->
     let aim = resolver.aim(view, &visit);
     Resolver::prefetch(view, aim);
     let mut out = Vec::new();
-    let outcome = resolver.resolve(view, &visit, aim, now, &mut out, |_, _| {});
+    let (outcome, _) = resolver.resolve(view, &visit, aim, now, &mut out, |_, _| {});
     (outcome, String::from_utf8(out).unwrap())
 }

@@ -93,6 +93,13 @@ fn is_ordinary_name(name: &[u8]) -> bool {
         && name.rsplit(|&byte| byte == b'.').next().and_then(<[u8]>::first).is_some_and(u8::is_ascii_alphabetic)
 }
 
+/// Of a server that the operator names. shunt never fetches a link's target.
+pub fn service_url(text: &str) -> Result<String, String> {
+    let url = parse_target(text)?.as_str().to_owned();
+    let is_whole = url.parse::<ureq::http::Uri>().is_ok_and(|uri| uri.host().is_some());
+    is_whole.then_some(url).ok_or_else(|| "must be an `http` or `https` address".into())
+}
+
 /// Reads a host in any script, with or without a port.
 pub fn parse_host(text: &str) -> Result<Host, String> {
     let ascii = match text.is_ascii() {

@@ -27,6 +27,8 @@ pub struct Details {
     pub(crate) fingerprint: Option<[u8; 16]>,
     /// The sweeper has left only the code and its owner.
     pub retired: bool,
+    /// An earlier link had its code, so a visit from before it was made is not its own.
+    pub reuses_code: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,6 +54,10 @@ impl Kept {
         format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&encode(&(&self.target, &self.details))))
     }
 
+    pub fn as_clicked(&self) -> shunt_clicks::Link {
+        shunt_clicks::Link { account: self.details.owner.into(), serial: self.serial }
+    }
+
     /// Whether its code can be chosen again. A link that was taken down never ends: it is evidence.
     pub(crate) fn has_ended(&self, now: UnixSeconds) -> bool {
         self.details.takedown.is_none() && matches!(self.rules.state(now), State::Deleted | State::Expired)
@@ -73,7 +79,9 @@ impl Changes<'_> {
 
     /// Puts `new` in the place of `old`, and keeps the listings, the sweeper's queue and the events in step.
     pub(crate) fn save(&mut self, old: Option<&Kept>, new: Kept) -> Result<Kept, Error> {
-        let Kept { key, target, rules, serial, details } = new;
+        let Kept { key, target, mut rules, serial, mut details } = new;
+        rules.account = details.owner.into();
+        details.reuses_code |= old.is_some_and(|old| old.serial != serial);
         let mut link = Link { key, target, rules, serial, details: std::mem::take(&mut self.details_space) };
         link.details.clear();
         append(&mut link.details, &details);

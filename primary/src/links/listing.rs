@@ -167,6 +167,23 @@ impl Reads {
         serial.ok_or_else(|| Error::invalid("cursor", "is not the `next_cursor` of a page"))
     }
 
+    /// `None` once it has been swept, or its code has gone to another link.
+    pub fn clicked_link(&self, clicked: shunt_clicks::Link) -> Result<Option<Kept>, Error> {
+        let first = self.oldest_links(Id(clicked.account), clicked.serial, 1)?.into_iter().next();
+        let link = first.map(|(_, key)| self.link(&Caller::LOCAL, &key)).transpose()?.flatten();
+        Ok(link.filter(|link| link.serial == clicked.serial))
+    }
+
+    /// The serials and keys of an owner's links from the serial `from` on, the deleted included.
+    pub fn oldest_links(&self, owner: Id, from: u64, most: usize) -> Result<Vec<(u64, Key)>, Error> {
+        let mut links = listed(&self.notes, Facet::All, owner, from, most)?;
+        links.extend(listed(&self.notes, Facet::Deleted, owner, from, most)?);
+        links.sort_unstable();
+        links.dedup();
+        links.truncate(most);
+        Ok(links)
+    }
+
     /// The next few links of all owners that are not deleted, and where to go on. `None` at the end.
     pub(crate) fn walk(&self, from: Option<&Place>) -> Result<Option<(Vec<Kept>, Place)>, Error> {
         const NOTES: usize = 16;
@@ -185,8 +202,12 @@ impl Reads {
 
 /// The serials and keys of about `most` links that `dedupe` may find, from the serial `from` on.
 pub(super) fn requested_links(notes: &Notes, owner: Id, from: u64, most: usize) -> Result<Vec<(u64, Key)>, Error> {
+    listed(notes, Facet::Requested, owner, from, most)
+}
+
+fn listed(notes: &Notes, facet: Facet, owner: Id, from: u64, most: usize) -> Result<Vec<(u64, Key)>, Error> {
     let mut found = Vec::new();
-    for pair in scan_runs(notes, Facet::Requested.note(owner, from)..Facet::Requested.note(owner, u64::MAX)) {
+    for pair in scan_runs(notes, facet.note(owner, from)..facet.note(owner, u64::MAX)) {
         let (note, run) = pair?;
         found.extend(entries(&note, run).into_iter().filter(|entry| entry.0 >= from));
         if found.len() >= most {

@@ -14,7 +14,7 @@ mod sweep;
 mod words;
 
 pub(crate) use address::ordinary_name;
-pub use address::{parse_host, parse_target};
+pub use address::{parse_host, parse_target, service_url};
 pub use create::Created;
 pub use import::{ImportBatch, ImportRow, ImportRules, Imported, Verdict};
 pub use kept::{Details, Kept};

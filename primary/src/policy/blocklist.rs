@@ -1,7 +1,6 @@
 //! Files of blocked hosts and addresses.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 use std::{fs, io};
 
 use hashbrown::HashSet;
@@ -94,26 +93,10 @@ fn entry(word: &str) -> Option<String> {
     (!is_range).then(|| if is_site { reach.host.to_string() } else { page(&reach, url.path(), url.query()) })
 }
 
-/// The files, and how they looked when last read.
-pub(crate) struct Watched {
-    files: Vec<PathBuf>,
-    stamps: Vec<Option<(SystemTime, u64)>>,
-}
-
-impl Watched {
-    pub fn new(files: Vec<PathBuf>) -> Self {
-        Self { files, stamps: Vec::new() }
-    }
-
-    /// `None` when no file has changed since the last call.
-    pub fn reload(&mut self) -> io::Result<Option<Blocklist>> {
-        let stamp = |file| fs::metadata(file).and_then(|metadata| Ok((metadata.modified()?, metadata.len()))).ok();
-        let stamps: Vec<_> = self.files.iter().map(stamp).collect();
-        if std::mem::replace(&mut self.stamps, stamps) == self.stamps {
-            return Ok(None);
-        }
+impl Blocklist {
+    pub fn read(files: &[PathBuf]) -> io::Result<Self> {
         let mut list = Blocklist::default();
-        for file in &self.files {
+        for file in files {
             let name = file.display();
             let text = fs::read(file).map_err(|cause| io::Error::other(format!("cannot read {name}: {cause}")))?;
             let unusable = list.add(&String::from_utf8_lossy(&text));
@@ -123,7 +106,7 @@ impl Watched {
             }
         }
         tracing::info!("the block lists hold {} entries", list.entries.len());
-        Ok(Some(list))
+        Ok(list)
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use shunt_engine::Target;
 
-pub(crate) use self::blocklist::{Blocklist, Watched};
+pub(crate) use self::blocklist::Blocklist;
 use self::reach::Reach;
 pub(crate) use self::registry::Registry;
 pub use self::registry::{Action, Domain, Rule};

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use serde::Deserialize;
+use shunt_runtime::outbound;
 
 use super::{Reputation, time_left};
-use crate::outbound;
+use crate::links::service_url;
 
 pub struct Hook {
     agent: ureq::Agent,
@@ -25,7 +26,7 @@ struct Verdict {
 
 impl Hook {
     pub fn new(url: &str) -> Result<Self, String> {
-        Ok(Self { agent: outbound::agent(None), url: outbound::service_url(url)? })
+        Ok(Self { agent: outbound::agent(None), url: service_url(url)? })
     }
 }
 

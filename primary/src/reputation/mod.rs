@@ -1,6 +1,7 @@
 //! Asks an outside service whether targets are harmful.
 
 mod hook;
+mod recheck;
 mod safe_browsing;
 
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use shunt_engine::Target;
 
 pub use self::hook::Hook;
+pub(crate) use self::recheck::Recheck;
 pub use self::safe_browsing::SafeBrowsing;
 use crate::error::Error;
 

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use prost::Message;
+use shunt_runtime::outbound;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Reputation, time_left};
-use crate::outbound;
+use crate::links::service_url;
 
 /// The method's own limit.
 const URLS_PER_REQUEST: usize = 50;
@@ -51,7 +52,7 @@ impl SafeBrowsing {
     pub const SERVICE: &str = "https://safebrowsing.googleapis.com";
 
     pub fn new(service: &str, key: String) -> Result<Self, String> {
-        let url = format!("{}/v5/urls:search", outbound::service_url(service)?.trim_end_matches('/'));
+        let url = format!("{}/v5/urls:search", service_url(service)?.trim_end_matches('/'));
         Ok(Self { agent: outbound::agent(None), url, key, cache: Mutex::default() })
     }
 

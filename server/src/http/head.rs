@@ -47,6 +47,19 @@ pub(super) struct Request<'a> {
     pub persistence: Persistence,
     pub body: Body,
     pub head_bytes: usize,
+    pub sender: Sender<'a>,
+    /// Whether its headers are those of the request before it.
+    pub is_repeat: bool,
+}
+
+/// What the headers tell of who asks. An absent one is empty.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Sender<'a> {
+    pub agent: &'a [u8],
+    pub referrer: &'a [u8],
+    pub is_forwarded: bool,
+    /// A browser loads it ahead of time, or for a preview.
+    pub is_prefetch: bool,
 }
 
 /// Whether more parsing could give another result, now that `input` has grown from `seen` bytes. Without this, a
@@ -68,14 +81,37 @@ struct Head<'a> {
     bytes: usize,
 }
 
-/// `None` until the head is whole.
+/// `None` until the head is whole. If it is a usual one, `headers` becomes all of it after its first line.
 #[inline(always)]
-pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Refusal> {
+pub(super) fn parse<'a>(input: &'a [u8], headers: &mut &'a [u8]) -> Result<Option<Request<'a>>, Refusal> {
     let mut fields = Fields::default();
     match scan::usual_head(&input[..input.len().min(HEAD_BYTES)], |name, value| fields.note(name, value)) {
-        Some((target, bytes)) => judge(Head { method: Method::Get, target, is_1_1: true, fields, bytes }).map(Some),
-        None => parse_any(input),
+        Some((target, bytes)) => {
+            *headers = &input["GET  HTTP/1.1\r\n".len() + target.len()..bytes];
+            judge(Head { method: Method::Get, target, is_1_1: true, fields, bytes }).map(Some)
+        }
+        None => {
+            *headers = &[];
+            parse_any(input)
+        }
     }
+}
+
+/// A client that pipelines sends the same `headers` each time, so those of the `earlier` request need no second reading.
+#[inline(always)]
+pub(super) fn parse_repeat<'a>(input: &'a [u8], earlier: &Request<'a>, headers: &[u8]) -> Option<Request<'a>> {
+    let (target, line_bytes) = scan::usual_line(input).filter(|_| !headers.is_empty())?;
+    let head_bytes = line_bytes + headers.len();
+    (target.len() <= REQUEST_TARGET_BYTES && head_bytes <= HEAD_BYTES && input[line_bytes..].starts_with(headers))
+        .then_some(())?;
+    Some(Request { visit: read_target(target, earlier.visit.host)?, head_bytes, is_repeat: true, ..*earlier })
+}
+
+/// The values of `X-Forwarded-For` in a whole head.
+pub(super) fn forwarded_for(head: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    const NAME: &[u8] = b"X-Forwarded-For:";
+    let lines = head.split(|&byte| byte == b'\n').filter_map(|line| line.split_at_checked(NAME.len()));
+    lines.filter(|(name, _)| name.eq_ignore_ascii_case(NAME)).map(|(_, value)| value)
 }
 
 #[inline(never)]
@@ -123,7 +159,8 @@ fn judge(head: Head<'_>) -> Result<Request<'_>, Refusal> {
     } else {
         Persistence::Announced
     };
-    Ok(Request { visit: visit.ok_or(Refusal::BadRequest)?, method, persistence, body, head_bytes })
+    let visit = visit.ok_or(Refusal::BadRequest)?;
+    Ok(Request { visit, method, persistence, body, head_bytes, sender: fields.sender, is_repeat: false })
 }
 
 #[cold]
@@ -145,7 +182,7 @@ fn names_a_version(line: &[u8]) -> bool {
         .is_some_and(|word| matches!(word.strip_prefix(b"HTTP/"), Some([b'2'..=b'9', ..])))
 }
 
-/// The headers that bear on framing and routing.
+/// The headers that bear on framing, routing and counting.
 #[derive(Default)]
 struct Fields<'a> {
     host: Option<&'a [u8]>,
@@ -155,6 +192,7 @@ struct Fields<'a> {
     close: bool,
     keep_alive: bool,
     expects: bool,
+    sender: Sender<'a>,
 }
 
 impl<'a> Fields<'a> {
@@ -176,6 +214,18 @@ impl<'a> Fields<'a> {
             self.note_codings(value)?;
         } else if is_named(name, b"Expect") {
             self.expects = true;
+        } else if is_named(name, b"User-Agent") {
+            self.sender.agent = value.trim_ascii();
+        } else if is_named(name, b"Referer") {
+            self.sender.referrer = value.trim_ascii();
+        } else if is_named(name, b"X-Forwarded-For") {
+            self.sender.is_forwarded = true;
+        } else if is_named(name, b"Sec-Purpose")
+            || is_named(name, b"Purpose")
+            || is_named(name, b"X-Purpose")
+            || is_named(name, b"X-Moz")
+        {
+            self.note_purpose(value);
         }
         Some(())
     }
@@ -186,6 +236,12 @@ impl<'a> Fields<'a> {
             let length = str::from_utf8(item).ok().filter(|text| !text.starts_with('+'))?.parse().ok()?;
             (*self.length.get_or_insert(length) == length).then_some(())
         })
+    }
+
+    /// `prefetch`, `prerender` or `preview`.
+    #[cold]
+    fn note_purpose(&mut self, value: &[u8]) {
+        self.sender.is_prefetch |= value.trim_ascii().get(..3).is_some_and(|start| start.eq_ignore_ascii_case(b"pre"));
     }
 
     /// Nothing may follow `chunked`.

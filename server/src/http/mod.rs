@@ -5,8 +5,11 @@ mod body;
 mod head;
 mod scan;
 
+use std::net::IpAddr;
+
 use arrayvec::ArrayVec;
-use shunt_engine::{Aim, Outcome, Reader, Resolver, View, ViewGuard};
+use shunt_clicks::{Recorder, Visitor, client_address};
+use shunt_engine::{Aim, Hit, Outcome, Reader, Resolver, View, ViewGuard};
 
 use self::answer::{Answers, Page};
 use self::body::Body;
@@ -32,6 +35,7 @@ pub struct Redirects {
 struct Answerer {
     resolver: Resolver,
     answers: Answers,
+    recorder: Option<Recorder>,
     unix_seconds: u64,
     draining: bool,
 }
@@ -42,18 +46,19 @@ pub struct Framing {
     body: Body,
     /// How much of an unfinished head has been looked at.
     seen_bytes: u32,
+    peer: Option<IpAddr>,
 }
 
 impl Redirects {
     /// Call it on the thread that will use it. An ended link answers 410 for `gone_seconds`.
-    pub fn new(reader: Reader, gone_seconds: u64) -> Self {
+    pub fn new(reader: Reader, gone_seconds: u64, recorder: Option<Recorder>) -> Self {
         // A thread's first load allocates.
         drop(reader.load());
         let resolver = Resolver::new(gone_seconds);
         Self {
             reader,
             view: None,
-            answerer: Answerer { resolver, answers: Answers::new(), unix_seconds: 0, draining: false },
+            answerer: Answerer { resolver, answers: Answers::new(), recorder, unix_seconds: 0, draining: false },
         }
     }
 }
@@ -65,10 +70,20 @@ impl Protocol for Redirects {
         self.view = Some(self.reader.load());
         self.answerer.answers.set_time(now.unix_seconds);
         (self.answerer.unix_seconds, self.answerer.draining) = (now.unix_seconds, draining);
+        self.answerer.recorder.iter_mut().for_each(|it| it.begin_round(now.monotonic_us / 1000, now.unix_seconds));
     }
 
     fn end_round(&mut self) {
         self.view = None;
+        self.answerer.recorder.iter_mut().for_each(Recorder::end_round);
+    }
+
+    fn awaits_round(&self) -> bool {
+        self.answerer.recorder.as_ref().is_some_and(Recorder::holds_clicks)
+    }
+
+    fn new_state(&self, peer: IpAddr) -> Framing {
+        Framing { peer: Some(peer), ..Framing::default() }
     }
 
     fn anticipate<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
@@ -106,9 +121,10 @@ impl Turn<'_> {
             return Some(then);
         }
         let mut batch: ArrayVec<(Request<'_>, Aim), BATCH> = ArrayVec::new();
-        let mut unparsed = self.rest;
+        let (mut unparsed, mut headers) = (self.rest, &[][..]);
         loop {
-            match head::parse(unparsed) {
+            let repeat = batch.last().and_then(|(earlier, _)| head::parse_repeat(unparsed, earlier, headers));
+            match repeat.map_or_else(|| head::parse(unparsed, &mut headers), |request| Ok(Some(request))) {
                 Ok(Some(request)) => {
                     unparsed = &unparsed[request.head_bytes..];
                     batch.push((request, answerer.resolver.aim(view, &request.visit)));
@@ -143,11 +159,15 @@ impl Turn<'_> {
             if out.len() >= self.out_limit {
                 return Some(Then::Yield);
             }
-            self.rest = &self.rest[request.head_bytes..];
+            let head;
+            (head, self.rest) = self.rest.split_at(request.head_bytes);
             if answerer.draining && self.rest.is_empty() {
                 request.persistence = Persistence::Abandon;
             }
-            answerer.answer(view, request, *aim, out);
+            let counted = answerer.answer(view, request, *aim, out);
+            if let Some(recorder) = &mut answerer.recorder {
+                count(recorder, counted, request, head, self.framing.peer);
+            }
             (self.framing.body, self.advanced) = (request.body, true);
             match request.persistence {
                 Persistence::Close if self.rest.is_empty() => return Some(Then::Close),
@@ -185,10 +205,37 @@ impl Turn<'_> {
     }
 }
 
+/// What an answer adds to the figures.
+enum Counted<'a> {
+    Click(Hit<'a>),
+    Miss,
+    Nothing,
+}
+
+#[inline(always)]
+fn count(recorder: &mut Recorder, counted: Counted<'_>, request: &Request<'_>, head: &[u8], peer: Option<IpAddr>) {
+    if !request.is_repeat {
+        recorder.end_visit();
+    }
+    let sender = &request.sender;
+    match counted {
+        _ if request.method == Method::Head || sender.is_prefetch => {}
+        Counted::Click(hit) if hit.is_tracked => recorder.click(&hit, |recorder| {
+            let mut address = peer.unwrap_or([0; 4].into());
+            if sender.is_forwarded {
+                address = client_address(address, head::forwarded_for(head), recorder.trusted_proxies());
+            }
+            Visitor { address, agent: sender.agent, referrer: sender.referrer }
+        }),
+        Counted::Miss => recorder.miss(request.visit.host, request.visit.path),
+        Counted::Click(_) | Counted::Nothing => {}
+    }
+}
+
 impl Answerer {
     #[inline]
-    fn answer(&mut self, view: &View, request: &Request<'_>, aim: Aim, out: &mut Vec<u8>) {
-        let reads = matches!(request.method, Method::Get | Method::Head);
+    fn answer<'v>(&mut self, view: &'v View, request: &Request<'_>, aim: Aim, out: &mut Vec<u8>) -> Counted<'v> {
+        let (reads, mut counted) = (matches!(request.method, Method::Get | Method::Head), Counted::Nothing);
         let page = if request.method == Method::Pathless {
             &Page::METHOD
         } else if request.visit.path == READY_PATH && reads {
@@ -196,9 +243,11 @@ impl Answerer {
         } else {
             let start = out.len();
             let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
-            match self.resolver.resolve(view, &request.visit, aim, self.unix_seconds, out, write_head) {
+            let (outcome, hit) = self.resolver.resolve(view, &request.visit, aim, self.unix_seconds, out, write_head);
+            match outcome {
                 Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
-                    return answer::end_head(request.persistence, out);
+                    answer::end_head(request.persistence, out);
+                    return hit.map_or(Counted::Miss, Counted::Click);
                 }
                 Outcome::Damaged(_) => &Page::DAMAGED,
                 _ if !reads => {
@@ -208,9 +257,13 @@ impl Answerer {
                 Outcome::Gone => &Page::GONE,
                 Outcome::Disabled => &Page::DISABLED,
                 Outcome::TooLong => &Page::TOO_LONG,
-                Outcome::NotFound | Outcome::Redirect(_) => &Page::NOT_FOUND,
+                Outcome::NotFound | Outcome::Redirect(_) => {
+                    counted = Counted::Miss;
+                    &Page::NOT_FOUND
+                }
             }
         };
         self.answers.page(page, request.method != Method::Head, request.persistence, out);
+        counted
     }
 }

@@ -14,11 +14,8 @@ pub(super) fn usual_head<'a>(
     input: &'a [u8],
     mut header: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
 ) -> Option<(&'a [u8], usize)> {
-    input.starts_with(b"GET /").then_some(())?;
-    let mut lines = Lines { input, start: 0, block: 0, unprintable: unprintable(input, 0) };
-    let target = lines.next()?.get("GET ".len()..)?.strip_suffix(b" HTTP/1.1")?;
-    let space = pass(input, "GET ".len(), |bytes| within(bytes, b'!', b'~'));
-    (space == target.len()).then_some(())?;
+    let (target, start) = usual_line(input)?;
+    let mut lines = Lines { input, start, block: start, unprintable: unprintable(input, start) };
 
     for _ in 0..HEADERS {
         let start = lines.start;
@@ -35,6 +32,15 @@ pub(super) fn usual_head<'a>(
         header(name, value)?;
     }
     None
+}
+
+/// The target of such a head's first line, and the length of that line.
+#[inline(always)]
+pub(super) fn usual_line(input: &[u8]) -> Option<(&[u8], usize)> {
+    const END: &[u8] = b" HTTP/1.1\r\n";
+    input.starts_with(b"GET /").then_some(())?;
+    let space = "GET ".len() + pass(input, "GET ".len(), |bytes| within(bytes, b'!', b'~'));
+    input[space..].starts_with(END).then(|| (&input["GET ".len()..space], space + END.len()))
 }
 
 struct Lines<'a> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use self::ring::{Completion, File, Operation, Ring, Send, Wait};
+use self::ring::{ACCEPTS, Completion, File, Operation, Ring, Send, Wait};
 use crate::connection::{Connection, Next};
 use crate::context::{Context, Now};
 use crate::limits::{GROUP, SPARE_BYTES, TURN_ROOM_BYTES};
@@ -20,18 +20,14 @@ use crate::pacer::Pacer;
 use crate::protocol::Protocol;
 use crate::workers::Assignment;
 
-/// A repeating accept takes all who wait, and drops any that find no descriptor. So with fewer free places than
-/// this, connections are accepted one at a time.
-const ACCEPT_MARGIN: usize = 1024;
-
-/// The state of an accept or a receive.
+/// The state of a receive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Armed {
     No,
     Once,
     Repeating,
     Cancelled,
-    /// Not in the kernel: it found no buffer or descriptor, and waits for its turn to try again.
+    /// Not in the kernel: it found no buffer, and waits for its turn to try again.
     Starved,
 }
 
@@ -55,7 +51,10 @@ struct Socket<S> {
 pub(crate) struct Worker<P: Protocol> {
     ring: Ring,
     listener: Option<OwnedFd>,
-    accepting: Armed,
+    /// A bit for each accept that is in the kernel.
+    accepts: u64,
+    /// No accept is added: one found no descriptor, or all have been cancelled.
+    accepts_paused: bool,
     stop: Arc<OwnedFd>,
     context: Context<P>,
     sockets: Slab<Socket<P::State>>,
@@ -76,7 +75,8 @@ impl<P: Protocol> Worker<P> {
         Ok(Self {
             ring: Ring::new(config.direct_descriptors.then_some(places as u32))?,
             listener: Some(listener),
-            accepting: Armed::No,
+            accepts: 0,
+            accepts_paused: false,
             stop,
             context,
             sockets: Slab::with_capacity(places),
@@ -111,12 +111,13 @@ impl<P: Protocol> Worker<P> {
             return Wait::No;
         }
         // With no accept armed, the worker is full or draining, and must see at once that a place has come free.
-        if self.accepting == Armed::No
+        if self.accepts == 0
+            && !self.accepts_paused
             && (self.sockets.is_empty() || self.ring.sends.iter().any(|send| send.then_close))
         {
             return Wait::No;
         }
-        let quiet = self.sockets.is_empty() && self.accepting != Armed::Starved && !self.context.is_draining();
+        let quiet = self.sockets.is_empty() && !self.accepts_paused && self.context.may_rest();
         let timeout = (!quiet).then(|| self.context.until_sweep());
         Wait::Until { timeout, gather: wanted.map(|wanted| (wanted, self.batch_wait)) }
     }
@@ -192,14 +193,12 @@ impl<P: Protocol> Worker<P> {
     }
 
     fn accepted(&mut self, completion: &Completion) {
-        if !completion.more {
-            let short = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM].contains(&-completion.result);
-            self.accepting = if short { Armed::Starved } else { Armed::No };
-        }
+        self.accepts &= !(1 << completion.number);
+        self.accepts_paused |= [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM].contains(&-completion.result);
         if let Ok(file) = u32::try_from(completion.result) {
             let slot = self.sockets.insert(Socket {
                 file: File(file),
-                connection: Connection::new(&self.context),
+                connection: Connection::new(&self.context, self.ring.peer(completion.number)),
                 receiving: Armed::No,
                 keeps_up: false,
                 sending: false,
@@ -357,26 +356,23 @@ impl<P: Protocol> Worker<P> {
 
     fn settle_listener(&mut self) {
         let Some(listener) = &self.listener else { return };
-        let free = self.max_connections.saturating_sub(self.sockets.len());
-        let closing = self.context.grace_is_over();
-        match self.accepting {
-            Armed::No | Armed::Starved if closing => self.listener = None,
-            Armed::No if free > 0 => {
-                self.accepting = if free > ACCEPT_MARGIN { Armed::Repeating } else { Armed::Once };
-                self.ring.accept(listener, free > ACCEPT_MARGIN);
+        if !self.context.grace_is_over() {
+            let free = if self.accepts_paused { 0 } else { self.max_connections.saturating_sub(self.sockets.len()) };
+            while (self.accepts.count_ones() as usize) < free.min(ACCEPTS) {
+                let number = self.accepts.trailing_ones() as usize;
+                self.accepts |= 1 << number;
+                self.ring.accept(listener, number);
             }
-            Armed::Once | Armed::Repeating
-                if closing || self.accepting == Armed::Repeating && free <= ACCEPT_MARGIN =>
-            {
-                self.accepting = Armed::Cancelled;
-                self.ring.cancel(Operation::Accept, 0);
-            }
-            _ => {}
+        } else if self.accepts == 0 {
+            (self.listener, self.accepts_paused) = (None, false);
+        } else if !std::mem::replace(&mut self.accepts_paused, true) {
+            let armed = (0..ACCEPTS).filter(|number| self.accepts >> number & 1 == 1);
+            armed.for_each(|number| self.ring.cancel(Operation::Accept, number));
         }
     }
 
     fn sweep(&mut self) {
-        let is_full = self.accepting == Armed::Starved || self.sockets.len() >= self.max_connections;
+        let is_full = self.accepts_paused || self.sockets.len() >= self.max_connections;
         let crowded = is_full && self.listener.as_ref().is_some_and(listener::has_waiting);
         for (slot, socket) in &mut self.sockets {
             if !socket.closing && socket.connection.is_overdue(&self.context, crowded) {
@@ -386,13 +382,11 @@ impl<P: Protocol> Worker<P> {
             }
         }
         self.settle_gathered();
-        if self.accepting == Armed::Starved {
-            self.accepting = Armed::No;
-        }
+        self.accepts_paused = false;
     }
 }
 
-impl<S: Default> Socket<S> {
+impl<S> Socket<S> {
     #[inline]
     fn needs_settling_after_send(&self) -> bool {
         self.closing || self.connection.next() != Next::Read

@@ -4,7 +4,9 @@
 //! all the answers of a round share one buffer, and a wake-up always means that there is something to do.
 #![allow(unsafe_code)]
 
+use std::cell::UnsafeCell;
 use std::io;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
@@ -19,6 +21,12 @@ use crate::limits::OUTPUT_BYTES;
 const SUBMISSIONS: u32 = 1024;
 const COMPLETIONS: u32 = 4096;
 const BUFFER_GROUP: u16 = 0;
+/// Accepts in the kernel at once. A repeating accept would tell no client's address.
+pub(super) const ACCEPTS: usize = 64;
+
+/// Where one accept puts its client's address: room for IPv6's, and its length.
+#[repr(C)]
+struct Peer([u8; 28], libc::socklen_t);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -71,6 +79,8 @@ pub(super) enum Wait {
 pub(super) struct Ring {
     uring: IoUring,
     direct: bool,
+    /// Never freed, as an accept that the ring's end has not yet cancelled could still write to it.
+    peers: &'static [UnsafeCell<Peer>; ACCEPTS],
     pub buffers: Buffers,
     pub output: Vec<u8>,
     /// Submitted by the next [`Ring::enter`].
@@ -99,6 +109,7 @@ impl Ring {
         let mut ring = Self {
             uring,
             direct,
+            peers: Box::leak(Box::new(std::array::from_fn(|_| UnsafeCell::new(Peer([0; 28], 0))))),
             buffers,
             output: Vec::with_capacity(OUTPUT_BYTES),
             sends: Vec::with_capacity(SUBMISSIONS as usize),
@@ -109,19 +120,29 @@ impl Ring {
         Ok(ring)
     }
 
-    /// Each completion's result is a [`File`].
-    pub fn accept(&mut self, listener: &OwnedFd, repeatedly: bool) {
-        let (listener, flags) = (Fd(listener.as_raw_fd()), if self.direct { 0 } else { libc::SOCK_CLOEXEC });
-        let entry = if repeatedly {
-            opcode::AcceptMulti::new(listener).allocate_file_index(self.direct).flags(flags).build()
-        } else {
-            let slot = self.direct.then(DestinationSlot::auto_target);
-            opcode::Accept::new(listener, std::ptr::null_mut(), std::ptr::null_mut())
-                .file_index(slot)
-                .flags(flags)
-                .build()
+    /// The completion's result is a [`File`]. No other accept with this `number` may be in the kernel.
+    pub fn accept(&mut self, listener: &OwnedFd, number: usize) {
+        let (peer, flags) = (self.peers[number].get(), if self.direct { 0 } else { libc::SOCK_CLOEXEC });
+        // SAFETY: the cell is live, and the kernel writes to it only within `enter`, on this thread.
+        let (address, length) = unsafe {
+            (*peer).1 = 28;
+            (&raw mut (*peer).0, &raw mut (*peer).1)
         };
-        self.push(entry.user_data(Operation::Accept.token(0)));
+        let entry = opcode::Accept::new(Fd(listener.as_raw_fd()), address.cast(), length).flags(flags);
+        let entry = entry.file_index(self.direct.then(DestinationSlot::auto_target)).build();
+        self.push(entry.user_data(Operation::Accept.token(number)));
+    }
+
+    /// Of the accept that has just completed.
+    pub fn peer(&self, number: usize) -> IpAddr {
+        // SAFETY: as in `accept`.
+        let address = unsafe { (*self.peers[number].get()).0 };
+        match address {
+            [a, b, _, _, _, _, _, _, ip @ .., _, _, _, _] if u16::from_ne_bytes([a, b]) == libc::AF_INET6 as u16 => {
+                ip.into()
+            }
+            [_, _, _, _, a, b, c, d, ..] => [a, b, c, d].into(),
+        }
     }
 
     pub fn await_stop(&mut self, stop: &OwnedFd) {
@@ -178,7 +199,8 @@ impl Ring {
     /// The entries reach the kernel in one call, as a link needs.
     #[inline]
     fn push_linked(&mut self, entries: &[Entry]) {
-        // SAFETY: only a send points at memory, `self.output`. It is pushed and submitted within `enter`, which
+        // SAFETY: an accept points at `self.peers`, which is never freed. A send points at `self.output`. It is
+        // pushed and submitted within `enter`, which
         // borrows `self` throughout, and `MSG_DONTWAIT` makes the kernel finish with the bytes during submission.
         while unsafe { self.uring.submission().push_multiple(entries) }.is_err() {
             expect_entered(self.uring.submit());

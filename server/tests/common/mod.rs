@@ -2,11 +2,14 @@
 #![allow(dead_code)]
 
 use std::io::BufRead;
+use std::net::{IpAddr, Ipv4Addr};
 
+use shunt_clicks::Recorders;
 use shunt_engine::{Code, Draft, Host, Key, Link, Reader, Rules, Status, Table, View};
 use shunt_server::limits::TURN_ROOM_BYTES;
 use shunt_server::{Connection, Context, Next, Now, Protocol, Redirects, Timeouts};
 
+const PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 pub const NUMBERED_LINKS: usize = 200;
 pub const LONG_TARGET_BYTES: usize = 30_000;
 
@@ -40,7 +43,8 @@ pub fn table() -> Table {
 }
 
 pub fn redirects(reader: &Reader) -> Redirects {
-    Redirects::new(reader.clone(), u64::MAX)
+    let recorders = Recorders::new(&["127.0.0.0/8".parse().unwrap()], true);
+    Redirects::new(reader.clone(), u64::MAX, Some(recorders.recorder()))
 }
 
 pub fn get(path: impl std::fmt::Display) -> String {
@@ -56,7 +60,7 @@ pub struct InMemory {
 impl InMemory {
     pub fn new() -> Self {
         let context = Context::new(redirects(&table().reader()), Timeouts::default());
-        let mut memory = Self { connection: Connection::new(&context), context };
+        let mut memory = Self { connection: Connection::new(&context, PEER), context };
         memory.set_time(0);
         memory
     }
@@ -81,7 +85,7 @@ impl InMemory {
     /// Sends the pieces on a new connection. Returns the answers, and whether the connection stays open.
     pub fn exchange<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, bool) {
         self.connection.close(&mut self.context);
-        self.connection = Connection::new(&self.context);
+        self.connection = Connection::new(&self.context, PEER);
         let answers = pieces.into_iter().flat_map(|piece| self.send(piece)).collect();
         (answers, self.connection.next() == Next::Read)
     }

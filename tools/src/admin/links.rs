@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Call;
+use super::stats::Period;
 
 #[derive(clap::Subcommand)]
 pub enum Link {
@@ -48,6 +49,13 @@ pub enum Link {
     Enable(Named),
     /// Delete a link
     Delete(Named),
+    /// Show a link's clicks
+    Stats {
+        #[command(flatten)]
+        link: Named,
+        #[command(flatten)]
+        period: Period,
+    },
 }
 
 #[derive(clap::Args)]
@@ -144,6 +152,10 @@ impl From<Link> for Call {
             Link::Disable(link) => link.call("PATCH").with(json!({"disabled": true})),
             Link::Enable(link) => link.call("PATCH").with(json!({"disabled": false})),
             Link::Delete(link) => link.call("DELETE"),
+            Link::Stats { link, period } => {
+                let call = link.call("GET");
+                period.added_to(Call { route: call.route + "/stats", ..call })
+            }
         }
     }
 }

@@ -1,8 +1,10 @@
-//! `shunt link`, `account`, `key`, `domain`, `rule` and `plan`. Each is one call of the API.
+//! `shunt link`, `stats`, `account`, `key`, `domain`, `rule` and `plan`. Each is one call of the API.
 
 mod links;
+mod logs;
 mod others;
 mod output;
+pub mod stats;
 
 use std::net::{Ipv4Addr, TcpListener};
 
@@ -16,6 +18,7 @@ pub use self::links::Link;
 pub use self::others::{Account, Domain, Key, Plan, Rule};
 pub use self::output::print;
 use crate::client::{Access, Client, Destination};
+use crate::counting::{self, Role};
 use crate::keys;
 use crate::service::Service;
 
@@ -80,9 +83,13 @@ impl Call {
         Self { listing: Some(Listing { rows, columns, most }), ..self }
     }
 
-    fn send(&self, client: &Client, paging: &[(&str, String)]) -> Result<Value> {
+    fn address(&self, paging: &[(&str, String)]) -> String {
         let pairs = self.query.iter().chain(paging).map(|(name, value)| format!("{name}={}", escaped(value)));
-        client.call(self.method, &format!("{}?{}", self.route, pairs.collect::<Vec<_>>().join("&")), self.body.as_ref())
+        format!("{}?{}", self.route, pairs.collect::<Vec<_>>().join("&"))
+    }
+
+    fn send(&self, client: &Client, paging: &[(&str, String)]) -> Result<Value> {
+        client.call(self.method, &self.address(paging), self.body.as_ref())
     }
 
     fn answer(&self, client: &Client) -> Result<Value> {
@@ -107,15 +114,19 @@ fn escaped(text: &str) -> String {
 }
 
 pub fn run<C: clap::Subcommand + Into<Call>>(arguments: Arguments<C>) -> Result<()> {
-    let call: Call = arguments.command.into();
-    let answer = with_client(&arguments.destination, call.method != "POST", |client| call.answer(client))?;
-    let text = match (&call.listing, arguments.json) {
+    show(&arguments.command.into(), &arguments.destination, arguments.json)
+}
+
+fn show(call: &Call, destination: &Destination, json: bool) -> Result<()> {
+    let answer = with_client(destination, call.method != "POST", |client| call.answer(client))?;
+    let text = match (&call.listing, json) {
         _ if answer.is_null() => String::new(),
         (_, true) => format!("{answer}\n"),
         (Some(listing), false) => output::table(&answer[listing.rows], listing.columns),
+        (None, false) if answer["series"].is_array() => output::stats(&answer),
         (None, false) => output::fields(&answer),
     };
-    if !arguments.json && !answer["next_cursor"].is_null() {
+    if !json && !answer["next_cursor"].is_null() {
         tracing::info!("there are more; raise --limit");
     }
     output::print(&text)
@@ -141,6 +152,7 @@ fn with_client<T>(destination: &Destination, needs_data: bool, work: impl FnOnce
     let (listener, key) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, keys::random()?);
     let url = format!("http://{}", listener.local_addr()?);
     let admin_keys = AdminKeys::new([key.as_str()].into_iter().chain(keys::admin(directory)?.as_deref()));
-    let _service = Service::start(&settings, primary, listener, settings.redirect_address(), admin_keys, 4)?;
+    let (clicks, _click_threads) = counting::start(&settings, &primary, Role::Command)?;
+    let _service = Service::start(&settings, primary, clicks, listener, settings.redirect_address(), admin_keys, 4)?;
     work(&Client::new(&url, keys::from_variable("SHUNT_KEY")?.unwrap_or(key)))
 }

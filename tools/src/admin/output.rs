@@ -1,11 +1,11 @@
 //! Answers as people read them.
 
-use std::io::{self, Write};
+use std::io::{self, Read};
 
 use anyhow::Result;
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(super) fn table(rows: &Value, columns: &[&str]) -> String {
     let header = columns.iter().map(|name| name.to_uppercase()).collect();
@@ -19,9 +19,32 @@ pub(super) fn fields(object: &Value) -> String {
     aligned(rows.filter(|row| !row[1].is_empty()))
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// The totals, and a table for each list that has rows.
+pub(super) fn stats(answer: &Value) -> String {
+    const NAMES: usize = 10;
+    let totals = ["clicks", "uniques", "bots", "from", "to"].map(|name| vec![name.to_owned(), cell(&answer[name])]);
+    let time = if answer["series"][0]["day"].is_null() { "start" } else { "day" };
+    let mut parts = vec![aligned(totals.into_iter()), table(&answer["series"], &[time, "clicks", "uniques", "bots"])];
+    for name in ["country", "referrer", "device"].into_iter().filter(|_| answer["clicks"] != 0) {
+        let counts = answer[format!("by_{name}")].as_object().into_iter().flatten().take(NAMES);
+        parts.push(table(
+            &counts.map(|(which, count)| json!({name: which, "clicks": count})).collect(),
+            &[name, "clicks"],
+        ));
+    }
+    if !answer["top_links"][0].is_null() {
+        parts.push(table(&answer["top_links"], &["code", "domain", "clicks", "uniques", "bots", "long_url"]));
+    }
+    parts.join("\n")
+}
+
 pub fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    copy(text.as_bytes())
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub(super) fn copy(mut text: impl Read) -> Result<()> {
+    match io::copy(&mut text, &mut io::stdout()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

@@ -8,7 +8,7 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 const LINE_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Default)]
-pub(super) struct Line {
+pub(crate) struct Line {
     pub number: u64,
     /// Cut one byte past the limit.
     bytes: Vec<u8>,
@@ -33,7 +33,7 @@ impl Line {
     }
 }
 
-pub(super) struct Lines<R> {
+pub(crate) struct Lines<R> {
     input: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     count: u64,
     after_return: bool,

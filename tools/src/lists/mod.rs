@@ -2,7 +2,7 @@
 
 mod detect;
 mod header;
-mod lines;
+pub(crate) mod lines;
 mod map;
 mod netlify;
 mod nginx;

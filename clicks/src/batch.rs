@@ -1,0 +1,106 @@
+//! The clicks of about a second: what the spool holds and a sink is given.
+
+use std::ops::Range;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+use shunt_engine::UnixSeconds;
+
+/// A link, for its whole life. One made again under the same code is another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Link {
+    /// 0 is the admin.
+    pub account: u64,
+    pub serial: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Device {
+    Desktop,
+    Mobile,
+    Tablet,
+    Unknown,
+    Bot,
+}
+
+impl Device {
+    pub fn name(self) -> &'static str {
+        ["desktop", "mobile", "tablet", UNKNOWN, "bot"][self as usize]
+    }
+}
+
+pub(crate) const UNKNOWN: &str = "unknown";
+
+/// What many visitors have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Context {
+    pub country: CompactString,
+    pub referrer: CompactString,
+    pub device: Device,
+}
+
+/// Clicks in a row by one visitor, in one second, on one account's links.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Visit {
+    pub second: UnixSeconds,
+    pub account: u64,
+    pub context: u32,
+    /// A keyed hash of the address and the agent. A bot has none.
+    pub visitor: Option<u32>,
+    pub clicks: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Name {
+    pub domain: CompactString,
+    pub code: CompactString,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    /// Drawn at each start. With the sequence, it tells this batch from any other node's too.
+    pub(crate) incarnation: u64,
+    pub(crate) sequence: u64,
+    pub(crate) made_at: UnixSeconds,
+    pub(crate) contexts: Vec<Context>,
+    pub(crate) visits: Vec<Visit>,
+    /// The link of each click, in the order of the visits.
+    pub(crate) serials: Vec<u64>,
+    /// By serial. They are left out while the embedded store is the only sink.
+    pub(crate) names: Vec<(u64, Name)>,
+    /// The busiest paths that had no link.
+    pub(crate) misses: Vec<(CompactString, u64)>,
+    /// The time and the hash of each line of a CDN's log that these clicks came from.
+    pub(crate) lines: Vec<(UnixSeconds, u64)>,
+}
+
+impl Batch {
+    /// Those of bots included.
+    pub fn clicks(&self) -> u64 {
+        self.serials.len() as u64
+    }
+
+    pub fn id(&self) -> String {
+        format!("{:016x}-{}", self.incarnation, self.sequence)
+    }
+
+    /// Each with the places of its clicks in `serials`.
+    pub(crate) fn visits(&self) -> impl Iterator<Item = (&Visit, Range<usize>)> {
+        self.visits.iter().scan(0, |end, visit| {
+            let start = std::mem::replace(end, *end + visit.clicks as usize);
+            Some((visit, start..*end))
+        })
+    }
+
+    pub(crate) fn name_of(&self, serial: u64) -> Option<&Name> {
+        self.names.binary_search_by_key(&serial, |(serial, _)| *serial).ok().map(|at| &self.names[at].1)
+    }
+
+    /// About what it takes in memory.
+    pub(crate) fn weight_bytes(&self) -> usize {
+        let names = self.names.iter().map(|(_, name)| name.domain.len() + name.code.len() + 64);
+        8 * self.serials.len()
+            + 96 * (self.visits.len() + self.contexts.len() + self.misses.len() + self.lines.len() + 4)
+            + names.sum::<usize>()
+    }
+}

@@ -1,0 +1,136 @@
+//! Feeds one sink from its own place in the spool, so that one that is down holds back no other.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use shunt_engine::UnixSeconds;
+
+use crate::batch::Batch;
+use crate::error::Error;
+use crate::sink::Sink;
+use crate::spool::{Cursor, Place, Spool};
+
+/// One delivery takes no further batch past this size.
+const DELIVERY_BYTES: usize = 2 << 20;
+
+/// What others may see of a feeder.
+#[derive(Default)]
+pub(crate) struct Standing {
+    state: Mutex<Progress>,
+    moved: Condvar,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    /// The sink has taken all before it.
+    pub place: Place,
+    /// The sequence of its cursor on disk.
+    saved: u64,
+    /// When the oldest batch that it has not taken was made.
+    pub waiting_since: Option<UnixSeconds>,
+    pub shed_clicks: u64,
+    pub failures: u64,
+}
+
+impl Standing {
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.state.lock().expect("no holder panics")
+    }
+
+    /// Returns whether the sink got there in time.
+    pub fn await_sequence(&self, sequence: u64, most: Duration) -> bool {
+        self.await_that(most, |now| now.place.sequence >= sequence)
+    }
+
+    pub fn await_saved(&self, sequence: u64, most: Duration) -> bool {
+        self.await_that(most, |now| now.saved >= sequence)
+    }
+
+    fn await_that(&self, most: Duration, holds: impl Fn(&Progress) -> bool) -> bool {
+        let waited = self.moved.wait_timeout_while(self.progress(), most, |now| !holds(now));
+        !waited.expect("no holder panics").1.timed_out()
+    }
+}
+
+pub(crate) struct Feeder {
+    name: String,
+    sink: Box<dyn Sink>,
+    spool: Arc<Spool>,
+    cursor: Cursor,
+    saved: Cursor,
+    pub standing: Arc<Standing>,
+}
+
+impl Feeder {
+    pub fn new(name: String, sink: Box<dyn Sink>, spool: Arc<Spool>) -> Result<Self, Error> {
+        let (cursor, standing) = (spool.cursor(&name)?, Arc::<Standing>::default());
+        *standing.progress() = Progress { place: cursor.place, saved: cursor.place.sequence, ..Progress::default() };
+        Ok(Self { name, sink, spool, saved: cursor.clone(), cursor, standing })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn wait(&self, most: Duration) {
+        self.spool.wait(self.cursor.place, most);
+    }
+
+    /// Makes one delivery. Returns whether there was anything to deliver.
+    pub fn step(&mut self) -> Result<bool, Error> {
+        let delivered = self.deliver();
+        // Also after a failure, as the mark says which part of the batch has been taken.
+        let saved = self.save();
+        let outcome = delivered.and_then(|delivered| saved.map(|()| delivered));
+        self.standing.progress().failures += u64::from(outcome.is_err());
+        outcome
+    }
+
+    fn deliver(&mut self) -> Result<bool, Error> {
+        let (start, mut batches, mut bytes) = (self.cursor.place, Vec::<Arc<Batch>>::new(), 0);
+        self.skip_to(self.spool.resume(start));
+        let mut end = self.cursor.place;
+        while batches.len() < self.sink.appetite() && bytes < DELIVERY_BYTES {
+            match self.spool.read(end)? {
+                Some((Some(batch), after)) => {
+                    (end, bytes) = (after, bytes + batch.weight_bytes());
+                    batches.push(Arc::new(batch));
+                }
+                Some((None, after)) if batches.is_empty() => {
+                    self.skip_to(after);
+                    return Ok(true);
+                }
+                _ => break,
+            }
+        }
+        self.standing.progress().waiting_since = batches.first().map(|batch| batch.made_at);
+        if !batches.is_empty() {
+            self.sink.deliver(&batches, &mut self.cursor.mark)?;
+            self.move_to(end);
+        }
+        Ok(self.cursor.place != start)
+    }
+
+    fn skip_to(&mut self, place: Place) {
+        let shed = place.clicks.saturating_sub(self.cursor.place.clicks);
+        if shed > 0 {
+            tracing::error!("sink {}: the spool no longer holds {shed} clicks that it had not taken", self.name);
+            self.standing.progress().shed_clicks += shed;
+        }
+        self.move_to(place);
+    }
+
+    fn move_to(&mut self, place: Place) {
+        (self.cursor.place, self.standing.progress().place) = (place, place);
+        self.standing.moved.notify_all();
+    }
+
+    fn save(&mut self) -> Result<(), Error> {
+        if self.sink.settle()? && self.cursor != self.saved {
+            self.saved = self.spool.save_cursor(&self.name, self.cursor.clone())?;
+            self.standing.progress().saved = self.saved.place.sequence;
+            self.standing.moved.notify_all();
+        }
+        Ok(())
+    }
+}

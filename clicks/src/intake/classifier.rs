@@ -1,0 +1,183 @@
+//! Turns what a request tells of its sender into what is kept. The address and the agent go no further.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use compact_str::CompactString;
+use hashbrown::HashMap;
+use memchr::memmem;
+use shunt_runtime::Watched;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::bots::Bots;
+use super::countries::Countries;
+use super::recorder::AGENT_BYTES;
+use crate::batch::{Context, Device, UNKNOWN};
+use crate::error::Error;
+
+/// Verdicts that are remembered. Past it, all are forgotten.
+const AGENTS: usize = 50_000;
+const NO_REFERRER: &str = "direct";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Agent {
+    hash: u64,
+    device: Device,
+}
+
+impl Default for Agent {
+    fn default() -> Self {
+        Self { hash: 0, device: Device::Unknown }
+    }
+}
+
+pub(crate) struct Profile {
+    pub context: Context,
+    pub visitor: Option<u32>,
+    /// False when its detail was shed.
+    pub is_whole: bool,
+}
+
+pub(crate) struct Classifier {
+    /// Secret, so that a visitor's number cannot be worked out from a guess at the address.
+    key: u64,
+    /// The list that comes with shunt is compiled at its first use, which keeps it out of the start.
+    bots: Option<Bots>,
+    countries: Option<Countries>,
+    geoip: Watched,
+    devices: HashMap<u64, Device>,
+}
+
+impl Classifier {
+    pub fn new(key: u64, bot_list: Option<PathBuf>, geoip: Option<PathBuf>) -> Result<Self, Error> {
+        let bots = bot_list.as_deref().map(Bots::read).transpose()?;
+        let geoip = Watched::new(geoip.into_iter().collect());
+        let mut classifier = Self { key, bots, countries: None, geoip, devices: HashMap::new() };
+        classifier.reload()?;
+        Ok(classifier)
+    }
+
+    /// Reads the countries again if their file has changed. After an error they stay as they were.
+    pub fn reload(&mut self) -> Result<(), Error> {
+        if let Some([file]) = self.geoip.changed() {
+            self.countries = Some(Countries::read(file)?);
+        }
+        Ok(())
+    }
+
+    pub fn agent(&mut self, text: &[u8]) -> Agent {
+        let text = &text[..text.len().min(AGENT_BYTES)];
+        self.known_agent(xxh3_64(text), text)
+    }
+
+    pub(super) fn known_agent(&mut self, hash: u64, text: &[u8]) -> Agent {
+        if self.devices.len() >= AGENTS {
+            self.devices.clear();
+        }
+        let bots = self.bots.get_or_insert_with(Bots::standard);
+        let device =
+            self.devices.entry(hash).or_insert_with(|| if bots.hold(text) { Device::Bot } else { device(text) });
+        Agent { hash, device: *device }
+    }
+
+    /// `detail` is the address and the referrer.
+    pub fn profile(&self, agent: Agent, detail: Option<(IpAddr, &[u8])>) -> Profile {
+        let Some((address, referrer)) = detail else {
+            let context = Context { country: UNKNOWN.into(), referrer: UNKNOWN.into(), device: agent.device };
+            return Profile { context, visitor: None, is_whole: false };
+        };
+        let country = self.countries.as_ref().and_then(|countries| countries.of(address)).unwrap_or(UNKNOWN);
+        let context = Context { country: country.into(), referrer: referrer_host(referrer), device: agent.device };
+        // A device changes the second half of an IPv6 address from day to day.
+        let network = match address {
+            IpAddr::V4(address) => u64::from(address.to_bits()),
+            IpAddr::V6(address) => (address.to_bits() >> 64) as u64,
+        };
+        let who = (u128::from(network) << 64 | u128::from(agent.hash)).to_le_bytes();
+        let visitor = (agent.device != Device::Bot).then(|| xxh3_64_with_seed(&who, self.key) as u32);
+        Profile { context, visitor, is_whole: true }
+    }
+}
+
+fn device(agent: &[u8]) -> Device {
+    let has = |words: &[&str]| words.iter().any(|word| memmem::find(agent, word.as_bytes()).is_some());
+    if has(&["SMART-TV", "SmartTV", " TV", "CrKey", "PlayStation", "Xbox", "Nintendo"]) {
+        Device::Unknown
+    } else if has(&["iPad", "Tablet;", "Kindle", "Silk/"]) {
+        Device::Tablet
+    } else if has(&["Mobi", "iPhone", "iPod", "Opera Mini"]) {
+        Device::Mobile
+    } else if has(&["Android"]) {
+        // A browser on a phone also says `Mobile`. An app's own client says neither.
+        if has(&["Mozilla/"]) { Device::Tablet } else { Device::Mobile }
+    } else if has(&["Windows NT", "Macintosh", "X11", "CrOS", "Linux"]) {
+        Device::Desktop
+    } else {
+        Device::Unknown
+    }
+}
+
+/// Only a host name is kept, since the rest of the address may be personal.
+fn referrer_host(referrer: &[u8]) -> CompactString {
+    if referrer.is_empty() {
+        return NO_REFERRER.into();
+    }
+    let host = referrer.iter().position(|&byte| byte == b':').and_then(|colon| {
+        let rest = referrer[colon..].strip_prefix(b"://")?;
+        let authority = &rest[..memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len())];
+        let host = shunt_engine::host_of(authority.rsplit(|&byte| byte == b'@').next()?);
+        let is_name = host.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_'));
+        str::from_utf8(host).ok().filter(|host| is_name && (1..=253).contains(&host.len()))
+    });
+    let mut host = CompactString::from(host.unwrap_or(UNKNOWN));
+    host.make_ascii_lowercase();
+    host
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_is_a_bot_or_has_a_class_of_device() {
+        let mut classifier = Classifier::new(1, None, None).unwrap();
+        for (want, agent) in [
+            ("desktop", "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:133.0) Gecko/20100101 Firefox/133.0"),
+            (
+                "desktop",
+                "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 Version/18.1 Safari/605.1",
+            ),
+            (
+                "mobile",
+                "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) Version/18.1 Mobile/15E148 Safari/604.1",
+            ),
+            ("mobile", "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 Chrome/131.0.0.0 Mobile Safari/537.36"),
+            ("mobile", "Mozilla/5.0 (Linux; Android 11; CUBOT X30) Chrome/131.0.0.0 Mobile Safari/537.36"),
+            ("tablet", "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 Chrome/131.0.0.0 Safari/537.36"),
+            ("tablet", "Mozilla/5.0 (iPad; CPU OS 17_0 like Mac OS X) Mobile/15E148 Safari/604.1"),
+            ("unknown", ""),
+            ("bot", "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"),
+            ("bot", "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)"),
+            ("bot", "Mozilla/5.0 (compatible; Discordbot/2.0; +https://discordapp.com)"),
+            ("bot", "facebookexternalhit/1.1 Facebot Twitterbot/1.0"),
+            ("bot", "WhatsApp/2.23.20.0"),
+            ("bot", "TelegramBot (like TwitterBot)"),
+            ("bot", "curl/8.5.0"),
+        ] {
+            assert_eq!(classifier.agent(agent.as_bytes()).device.name(), want, "{agent}");
+        }
+    }
+
+    #[test]
+    fn only_the_host_of_a_referrer_is_kept() {
+        for (referrer, want) in [
+            ("", "direct"),
+            ("HTTPS://me:secret@News.Example.:8443/item?who=me", "news.example"),
+            ("android-app://com.slack/", "com.slack"),
+            ("https://=cmd|x/", "unknown"),
+            ("about:blank", "unknown"),
+        ] {
+            assert_eq!(referrer_host(referrer.as_bytes()), want);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Empties the workers' buffers into batches.
+
+use std::net::Ipv6Addr;
+
+use super::builder::Builder;
+use super::classifier::{Agent, Classifier};
+use super::recorder::{CLICK, Line, Record, Recorders};
+
+pub(crate) struct Folder {
+    recorders: Recorders,
+    /// Each with the agents that its worker has sent, by slot.
+    lines: Vec<(Line, Box<[Agent; 256]>)>,
+    turn: usize,
+}
+
+impl Folder {
+    pub fn new(recorders: Recorders) -> Self {
+        Self { recorders, lines: Vec::new(), turn: 0 }
+    }
+
+    /// Adds one buffer, from each worker in turn. Returns whether there was one.
+    pub fn fold(&mut self, classifier: &mut Classifier, builder: &mut Builder) -> bool {
+        let mut new_lines = self.recorders.shared.new_lines.lock().expect("no holder panics");
+        self.lines.extend(new_lines.drain(..).map(|line| (line, Box::new([Agent::default(); 256]))));
+        drop(new_lines);
+        for _ in 0..self.lines.len() {
+            self.turn = (self.turn + 1) % self.lines.len();
+            let (line, agents) = &mut self.lines[self.turn];
+            if let Ok(buffer) = line.filled.pop() {
+                fold_records(buffer.records(), agents, classifier, builder);
+                _ = line.emptied.push(buffer);
+                return true;
+            }
+        }
+        false
+    }
+}
+
+fn fold_records(mut records: &[u8], agents: &mut [Agent; 256], classifier: &mut Classifier, builder: &mut Builder) {
+    let (mut last_visit, mut name): (&[u8], _) = (&[], None);
+    while !records.is_empty() {
+        if let Some(([CLICK, serial @ ..], rest)) = records.split_first_chunk::<9>() {
+            builder.click(u64::from_le_bytes(*serial), name.take());
+            records = rest;
+            continue;
+        }
+        let (record, rest) = postcard::take_from_bytes(records).expect("a recorder wrote it");
+        let bytes = std::mem::replace(&mut records, rest);
+        match record {
+            Record::Visit { .. } if !last_visit.is_empty() && bytes.starts_with(last_visit) => {}
+            Record::Visit { second, account, agent_slot, detail } => {
+                last_visit = &bytes[..bytes.len() - rest.len()];
+                let detail = detail.map(|detail| {
+                    let address: [u8; 16] = detail.address.0.try_into().expect("a recorder wrote it");
+                    (Ipv6Addr::from(address).to_canonical(), detail.referrer.0)
+                });
+                builder.start_visit(second, account, classifier.profile(agents[usize::from(agent_slot)], detail));
+            }
+            Record::Agent { slot, hash, text } => {
+                agents[usize::from(slot)] = classifier.known_agent(u64::from_le_bytes(hash), text.0);
+                last_visit = &[];
+            }
+            Record::Name { domain, code } => name = Some((domain, code.0)),
+            Record::Miss { host, path } => builder.miss(host.0, path.0),
+        }
+    }
+}

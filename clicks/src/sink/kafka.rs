@@ -1,0 +1,124 @@
+//! Sends each row as a message, through librdkafka's idempotent producer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::librdkafka::Producer;
+use super::rows::{Grain, Rows};
+use super::{Sink, read_mark, write_mark};
+use crate::batch::Batch;
+use crate::error::Error;
+
+/// With no acknowledgement for this long, a delivery reports that it is stuck. Its messages stay queued.
+const PATIENCE: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(50);
+
+/// An operator's properties come after these.
+const PROPERTIES: [(&str, &str); 8] = [
+    ("client.id", "shunt"),
+    ("enable.idempotence", "true"),
+    // A message that timed out may have arrived, and sending it anew would double it.
+    ("message.timeout.ms", "0"),
+    ("queue.buffering.max.kbytes", "8192"),
+    ("compression.type", "lz4"),
+    ("partitioner", "murmur2_random"),
+    ("reconnect.backoff.max.ms", "2000"),
+    ("log_level", "0"),
+];
+
+pub struct Kafka {
+    topic: String,
+    properties: Vec<(String, String)>,
+    grain: Grain,
+    producer: Producer,
+    /// The batch whose messages the producer may hold, and which rows those are.
+    queued: (u64, Bits),
+}
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Bits(Vec<u8>);
+
+impl Bits {
+    fn has(&self, row: u32) -> bool {
+        self.0.get(row as usize / 8).is_some_and(|byte| byte >> (row % 8) & 1 == 1)
+    }
+
+    fn set(&mut self, row: u32, is_set: bool) {
+        self.0.resize(self.0.len().max(row as usize / 8 + 1), 0);
+        let byte = &mut self.0[row as usize / 8];
+        *byte = *byte & !(1 << (row % 8)) | u8::from(is_set) << (row % 8);
+    }
+}
+
+impl Kafka {
+    /// `properties` are librdkafka's.
+    pub fn new(topic: String, properties: Vec<(String, String)>, grain: Grain) -> Result<Self, Error> {
+        let properties: Vec<_> = PROPERTIES.map(|(a, b)| (a.into(), b.into())).into_iter().chain(properties).collect();
+        let producer =
+            Producer::new(&topic, &properties).map_err(|problem| Error::Setting(format!("Kafka: {problem}")))?;
+        Ok(Self { topic, properties, grain, producer, queued: Default::default() })
+    }
+
+    fn send(&mut self, batch: &Batch, taken: &mut Bits) -> Result<(), String> {
+        if self.queued.0 != batch.sequence {
+            // The spool has dropped a batch that was stuck. Its messages must not be taken for this one's.
+            while self.producer.is_waiting() {
+                self.collect(&mut Bits::default())?;
+            }
+            self.queued = (batch.sequence, Bits::default());
+        }
+        let mut value = Vec::new();
+        for row in Rows::of(batch, self.grain).iter() {
+            if taken.has(row.row) || self.queued.1.has(row.row) {
+                continue;
+            }
+            value.clear();
+            row.write_json(&mut value);
+            // The key is the row's own, so a busy link spreads over the partitions.
+            let key = format!("{}-{}", row.batch, row.row);
+            while !self.producer.queue(row.row, key.as_bytes(), &value)? {
+                self.collect(taken)?;
+            }
+            self.queued.1.set(row.row, true);
+        }
+        while self.producer.is_waiting() {
+            self.collect(taken)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until some message is taken.
+    fn collect(&mut self, taken: &mut Bits) -> Result<(), String> {
+        let start = Instant::now();
+        loop {
+            let (reports, mut refusal) = (self.producer.poll(POLL), None);
+            for (row, outcome) in &reports {
+                self.queued.1.set(*row, false);
+                taken.set(*row, outcome.is_ok());
+                refusal = refusal.or(outcome.clone().err());
+            }
+            match refusal {
+                Some(refusal) => return Err(refusal),
+                None if !reports.is_empty() => return Ok(()),
+                None if start.elapsed() >= PATIENCE => return Err(self.producer.trouble()),
+                None => {}
+            }
+        }
+    }
+}
+
+impl Sink for Kafka {
+    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>) -> Result<(), Error> {
+        for batch in batches {
+            if self.producer.is_broken() {
+                self.queued = Default::default();
+                self.producer = Producer::new(&self.topic, &self.properties).map_err(Error::Remote)?;
+            }
+            let mut taken = read_mark(mark, batch);
+            let sent = self.send(batch, &mut taken);
+            write_mark(mark, batch, &taken);
+            sent.map_err(Error::Remote)?;
+        }
+        Ok(())
+    }
+}

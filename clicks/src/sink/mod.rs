@@ -1,0 +1,49 @@
+//! Where clicks go.
+
+mod clickhouse;
+mod http;
+mod json_lines;
+mod kafka;
+mod librdkafka;
+mod rows;
+
+use std::sync::Arc;
+
+pub use self::clickhouse::ClickHouse;
+pub use self::http::Http;
+pub use self::json_lines::JsonLines;
+pub use self::kafka::Kafka;
+pub use self::rows::Grain;
+use crate::batch::Batch;
+use crate::error::Error;
+
+/// Each runs on a thread of its own, and may block.
+pub trait Sink: Send {
+    /// The most batches that one delivery may hold.
+    fn appetite(&self) -> usize {
+        1
+    }
+
+    /// After an error, the same batches come again. After a crash, so do all since the last [`Sink::settle`] that said yes.
+    ///
+    /// `mark` is stored with the sink's place, after an error too, so it can say which part of a batch is done.
+    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>) -> Result<(), Error>;
+
+    /// Whether all that was delivered is safe. It is asked after each delivery, and each second when there is none.
+    fn settle(&mut self) -> Result<bool, Error> {
+        Ok(true)
+    }
+}
+
+/// What a mark says of `batch`, if it is about that one.
+fn read_mark<T: serde::de::DeserializeOwned + Default>(mark: &[u8], batch: &Batch) -> T {
+    postcard::from_bytes::<(u64, T)>(mark)
+        .ok()
+        .filter(|(sequence, _)| *sequence == batch.sequence)
+        .unwrap_or_default()
+        .1
+}
+
+fn write_mark(mark: &mut Vec<u8>, batch: &Batch, progress: &impl serde::Serialize) {
+    *mark = postcard::to_stdvec(&(batch.sequence, progress)).expect("a mark is plain data");
+}

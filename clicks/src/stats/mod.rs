@@ -1,0 +1,87 @@
+//! The embedded store, and what any source of figures answers.
+
+mod cell;
+mod convert;
+mod key;
+mod merge;
+mod query;
+mod run;
+mod sketch;
+mod store;
+mod tally;
+
+use std::ops::Range;
+
+use shunt_engine::UnixSeconds;
+
+pub use self::store::check;
+pub(crate) use self::store::{Store, StoreSink};
+pub(crate) use self::tally::Tally;
+use crate::batch::Link;
+use crate::error::Error;
+
+const DAY_SECONDS: u64 = 86_400;
+
+/// In whole days of UTC, besides today.
+#[derive(Debug, Clone, Copy)]
+pub struct Retention {
+    /// After these, minutes roll up into quarters of an hour, from which the days of every time zone can be made.
+    pub minute_days: u32,
+    pub days: u32,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { minute_days: 2, days: 400 }
+    }
+}
+
+impl Retention {
+    pub fn oldest_kept(&self, now: UnixSeconds) -> UnixSeconds {
+        (now / DAY_SECONDS).saturating_sub(self.days.into()) * DAY_SECONDS
+    }
+
+    pub fn oldest_minute(&self, now: UnixSeconds) -> UnixSeconds {
+        (now / DAY_SECONDS).saturating_sub(self.minute_days.into()) * DAY_SECONDS
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Subject {
+    Link(Link),
+    /// All the links that it has or had.
+    Account(u64),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub clicks: u64,
+    pub uniques: u64,
+    pub bots: u64,
+}
+
+/// Each list has the most clicks first.
+#[derive(Debug, Default, PartialEq)]
+pub struct Report {
+    pub total: Counts,
+    pub buckets: Vec<Counts>,
+    pub countries: Vec<(String, u64)>,
+    /// It may leave the rarest out.
+    pub referrers: Vec<(String, u64)>,
+    pub devices: Vec<(String, u64)>,
+    /// Of an account: serials, for [`Figures::of_links`] to count.
+    pub top_links: Vec<u64>,
+}
+
+impl Report {
+    pub const MOST_NAMES: usize = 1000;
+}
+
+/// Times are whole minutes. The calls block.
+pub trait Figures: Send + Sync {
+    /// A bucket lies between each two of the ascending `edges`.
+    fn report(&self, subject: Subject, edges: &[UnixSeconds]) -> Result<Report, Error>;
+
+    /// For each of the ascending `serials`.
+    fn of_links(&self, account: u64, serials: &[u64], during: Range<UnixSeconds>) -> Result<Vec<Counts>, Error>;
+}

@@ -1,0 +1,139 @@
+//! Answers from the runs and the held batches.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::ops::Range;
+
+use compact_str::CompactString;
+use shunt_engine::UnixSeconds;
+
+use super::cell::{Body, Cell, Sum};
+use super::key::{Day, Key, Series};
+use super::run::Reader;
+use super::store::{State, Store};
+use super::{Counts, DAY_SECONDS, Figures, Report, Subject, Tally, convert};
+use crate::batch::Link;
+use crate::error::Error;
+
+/// For the reputation recheck.
+const BUSIEST_LINKS: usize = 10_000;
+
+impl State {
+    /// Those that have any cell, in order.
+    fn days(&self, during: &Range<UnixSeconds>) -> Vec<Day> {
+        let mut days = convert::days_of(&self.held);
+        days.extend(self.runs.iter().map(|run| run.facts.day));
+        days.into_iter()
+            .filter(|day| during.start < (day + 1) * DAY_SECONDS && day * DAY_SECONDS < during.end)
+            .collect()
+    }
+
+    /// A key may come several times, with a part of its figures each.
+    fn visit_day(&self, day: Day, wanted: &[Range<Key>], mut visit: impl FnMut(Key, &[u8])) -> Result<(), Error> {
+        for run in self.runs.iter().filter(|run| run.facts.day == day) {
+            let mut reader = Reader::new(run)?;
+            for range in wanted {
+                let mut found = reader.seek(range.start)?;
+                while let Some(key) = found.filter(|key| *key < range.end) {
+                    visit(key, reader.body());
+                    found = reader.advance()?;
+                }
+            }
+        }
+        let Ok(()) = convert::cells::<Infallible>(&self.held, day, wanted, |key, body| {
+            visit(key, body);
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+impl Store {
+    fn visit(
+        &self,
+        wanted: &[Range<Key>],
+        during: Range<UnixSeconds>,
+        mut visit: impl FnMut(Key, UnixSeconds, &Body<'_>),
+    ) -> Result<(), Error> {
+        let state = self.state().clone();
+        state.days(&during).into_iter().try_for_each(|day| {
+            state.visit_day(day, wanted, |key, body| {
+                if during.contains(&key.second(day)) {
+                    visit(key, key.second(day), &Body::read(body));
+                }
+            })
+        })
+    }
+
+    pub fn missed_paths(&self, during: Range<UnixSeconds>) -> Result<Vec<(String, u64)>, Error> {
+        let mut all = Cell::<{ Report::MOST_NAMES }>::default();
+        self.visit(&[Series::Misses.keys()], during, |_, _, body| all.add(body, 1))?;
+        Ok(owned(all.referrers.top()))
+    }
+
+    pub fn busiest_links(&self, during: Range<UnixSeconds>) -> Result<Vec<Link>, Error> {
+        let mut links = Tally::<Link, BUSIEST_LINKS>::default();
+        self.visit(
+            &[Series::Account(0).keys().start..Series::Account(u64::MAX).keys().end],
+            during,
+            |key, _, body| {
+                body.links.iter().for_each(|&(serial, clicks)| links.add(Link { account: key.id(), serial }, clicks));
+            },
+        )?;
+        Ok(links.top().into_iter().map(|(link, _)| link).collect())
+    }
+
+    /// For each of the ascending times and hashes, whether its line has been counted.
+    pub fn seen_lines(&self, lines: &[(UnixSeconds, u64)]) -> Result<Vec<bool>, Error> {
+        let (state, mut seen) = (self.state().clone(), Vec::new());
+        for lines in lines.chunk_by(|a, b| a.0 / DAY_SECONDS == b.0 / DAY_SECONDS) {
+            let wanted: Vec<_> = lines.iter().map(|&(second, hash)| Series::Line(second, hash).keys()).collect();
+            let mut found = hashbrown::HashSet::new();
+            state.visit_day(lines[0].0 / DAY_SECONDS, &wanted, |key, _| _ = found.insert(key.0))?;
+            seen.extend(wanted.iter().map(|keys| found.contains(&keys.start.0)));
+        }
+        Ok(seen)
+    }
+}
+
+impl Figures for Store {
+    fn report(&self, subject: Subject, edges: &[UnixSeconds]) -> Result<Report, Error> {
+        let series = match subject {
+            Subject::Link(link) => Series::Link(link.serial),
+            Subject::Account(id) => Series::Account(id),
+        };
+        let (mut all, mut open) = (Cell::<{ Report::MOST_NAMES }>::default(), BTreeMap::<usize, Sum>::new());
+        let mut buckets = vec![Counts::default(); edges.len() - 1];
+        self.visit(&[series.keys()], edges[0]..edges[buckets.len()], |_, second, body| {
+            // Days come in order, and a bucket that has ended need not keep its sketch.
+            while let Some(ended) =
+                open.first_entry().filter(|it| edges[it.key() + 1] <= second / DAY_SECONDS * DAY_SECONDS)
+            {
+                let (at, mut sum) = ended.remove_entry();
+                buckets[at] = sum.counts();
+            }
+            open.entry(edges.partition_point(|&edge| edge <= second) - 1).or_default().add(body, 1);
+            all.add(body, 1);
+        })?;
+        open.into_iter().for_each(|(at, mut sum)| buckets[at] = sum.counts());
+        Ok(Report {
+            total: all.sum.counts(),
+            buckets,
+            countries: owned(all.countries.top()),
+            referrers: owned(all.referrers.top()),
+            devices: owned(all.devices.top()),
+            top_links: all.links.top().into_iter().map(|(serial, _)| serial).collect(),
+        })
+    }
+
+    fn of_links(&self, _: u64, serials: &[u64], during: Range<UnixSeconds>) -> Result<Vec<Counts>, Error> {
+        let wanted: Vec<_> = serials.iter().map(|&serial| Series::Link(serial).keys()).collect();
+        let mut sums: Vec<Sum> = serials.iter().map(|_| Sum::default()).collect();
+        self.visit(&wanted, during, |key, _, body| sums[serials.partition_point(|&it| it < key.id())].add(body, 1))?;
+        Ok(sums.iter_mut().map(Sum::counts).collect())
+    }
+}
+
+fn owned(names: Vec<(CompactString, u64)>) -> Vec<(String, u64)> {
+    names.into_iter().map(|(name, count)| (name.into(), count)).collect()
+}

@@ -1,0 +1,68 @@
+//! A crash or an error at every file operation of the spool and of the store.
+
+use std::sync::Arc;
+
+use shunt_runtime::Stop;
+use shunt_snapshot::test_disk::{Fault, TestDisk};
+
+use super::{Click, START, batch_of};
+use crate::error::Error;
+use crate::feeder::Feeder;
+use crate::spool::Spool;
+use crate::stats::{Figures, Retention, Store, StoreSink};
+
+const DAY: u64 = 86_400;
+const BATCHES: u64 = 12;
+
+/// A budget that has files of a few batches, and is never used up.
+fn open(disks: &[TestDisk; 2]) -> Result<(Arc<Store>, Arc<Spool>, Feeder), Error> {
+    let store = Arc::new(Store::open(disks[0].shared(), Retention::default())?);
+    let spool = Arc::new(Spool::open(disks[1].shared(), 2000, store.next_sequence())?);
+    let feeder =
+        Feeder::new("store".into(), Box::new(StoreSink::holding_for(Arc::clone(&store), 1500)), Arc::clone(&spool))?;
+    Ok((store, spool, feeder))
+}
+
+/// Goes on through errors, as a server would. Each batch has a link of its own, on two days. Returns those spooled.
+fn work(disks: &[TestDisk; 2], serials: std::ops::Range<u64>) -> Vec<u64> {
+    let Ok((store, spool, mut feeder)) = open(disks) else { return Vec::new() };
+    let spooled = serials.filter(|&serial| {
+        let mut batch = batch_of(&[START, START + DAY].map(|second| Click { second, ..Click::on(serial) }));
+        let is_spooled = spool.append(&mut batch).or_else(|_| spool.append(&mut batch)).is_ok();
+        _ = feeder.step();
+        if serial % 5 == 0 {
+            _ = store.maintain(START + 9 * DAY, &Stop::default());
+        }
+        is_spooled
+    });
+    spooled.collect()
+}
+
+#[test]
+fn each_spooled_click_is_counted_once_whatever_operation_fails() {
+    let clean = [TestDisk::new(0), TestDisk::new(0)];
+    work(&clean, 0..BATCHES);
+    assert!(clean.iter().all(|disk| disk.operations() > 80));
+    for (failing, fault) in [0, 1].into_iter().flat_map(|disk| [(disk, Fault::Crash), (disk, Fault::Error)]) {
+        for (operation, seed) in (0..clean[failing].operations()).flat_map(|it| (0..4).map(move |seed| (it, seed))) {
+            let disks = [TestDisk::new(seed), TestDisk::new(seed)];
+            let case = format!("{fault:?} on disk {failing} at operation {operation}, seed {seed}");
+            disks[failing].fail_after(operation, fault);
+            let mut spooled = work(&disks, 0..BATCHES);
+            disks.iter().for_each(TestDisk::cut_power);
+            spooled.extend(work(&disks, BATCHES..BATCHES + 2));
+            disks.iter().for_each(TestDisk::cut_power);
+
+            let (store, _, mut feeder) = open(&disks).unwrap_or_else(|error| panic!("{case}: {error}"));
+            while feeder.step().unwrap() {}
+            let serials: Vec<u64> = (0..BATCHES + 2).collect();
+            for (serial, counts) in serials.iter().zip(store.of_links(0, &serials, START..START + 2 * DAY).unwrap()) {
+                assert!(
+                    counts.clicks == 2 || counts.clicks == 0 && !spooled.contains(serial),
+                    "{case}: {serial} {counts:?}"
+                );
+            }
+            assert!(spooled.ends_with(&[BATCHES, BATCHES + 1]), "{case}");
+        }
+    }
+}

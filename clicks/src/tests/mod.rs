@@ -1,0 +1,59 @@
+//! Tests that join the parts of the click path, with no threads.
+
+mod crashes;
+mod figures;
+mod overload;
+mod sinks;
+
+use std::sync::Arc;
+
+use crate::batch::Batch;
+use crate::error::Error;
+use crate::intake::{Builder, Classifier};
+use crate::sink::Sink;
+
+/// 2027-01-15, at midnight.
+const START: u64 = 1_799_971_200;
+
+#[derive(Clone, Copy)]
+struct Click {
+    second: u64,
+    serial: u64,
+    visitor: u8,
+    referrer: u16,
+    is_bot: bool,
+}
+
+impl Click {
+    fn on(serial: u64) -> Self {
+        Self { second: START, serial, visitor: 0, referrer: 0, is_bot: false }
+    }
+
+    fn account(&self) -> u64 {
+        self.serial % 2
+    }
+}
+
+fn batch_of(clicks: &[Click]) -> Batch {
+    thread_local!(static CLASSIFIER: std::cell::RefCell<Classifier> = Classifier::new(1, None, None).unwrap().into());
+    let mut builder = Builder::default();
+    CLASSIFIER.with_borrow_mut(|classifier| {
+        for click in clicks {
+            let agent = classifier.agent(if click.is_bot { b"Googlebot/2.1" } else { b"X11" });
+            let referrer = format!("https://r{}.example/", click.referrer);
+            let profile = classifier.profile(agent, Some(([192, 0, 2, click.visitor].into(), referrer.as_bytes())));
+            builder.start_visit(click.second, click.account(), profile);
+            builder.click(click.serial, Some(("", click.serial.to_string().as_bytes())));
+        }
+    });
+    Batch { made_at: START, ..builder.finish().0 }
+}
+
+/// Passes each batch to a function.
+struct Calling<F>(F);
+
+impl<F: FnMut(&Batch) -> Result<(), Error> + Send> Sink for Calling<F> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>) -> Result<(), Error> {
+        batches.iter().try_for_each(|batch| self.0(batch))
+    }
+}

@@ -1,0 +1,83 @@
+//! The spool's budget, and what the sinks do with a batch that comes twice.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use shunt_snapshot::Disk;
+use shunt_snapshot::test_disk::TestDisk;
+
+use super::{Calling, Click, batch_of};
+use crate::batch::Batch;
+use crate::error::Error;
+use crate::feeder::Feeder;
+use crate::sink::{Grain, JsonLines, Sink};
+use crate::spool::Spool;
+
+/// A sink that works while `is_up`, and the serials that it took.
+fn feeder(name: &str, spool: &Arc<Spool>, is_up: &Arc<AtomicBool>) -> (Feeder, Arc<Mutex<Vec<u64>>>) {
+    let (taken, is_up) = (Arc::<Mutex<Vec<u64>>>::default(), Arc::clone(is_up));
+    let own = Arc::clone(&taken);
+    let sink = Calling(move |batch: &Batch| match is_up.load(Ordering::Relaxed) {
+        true => {
+            own.lock().unwrap().extend(&batch.serials);
+            Ok(())
+        }
+        false => Err(Error::Remote("down".into())),
+    });
+    (Feeder::new(name.into(), Box::new(sink), Arc::clone(spool)).unwrap(), taken)
+}
+
+#[test]
+fn a_sink_that_is_down_loses_only_what_the_budget_cannot_hold_and_that_is_counted() {
+    let (disk, is_up) = (TestDisk::new(1), Arc::new(AtomicBool::new(false)));
+    let spool = Arc::new(Spool::open(disk.shared(), 8000, 0).unwrap());
+    let ((mut down, late), (mut up, prompt)) =
+        (feeder("a", &spool, &is_up), feeder("b", &spool, &Arc::new(true.into())));
+    for serial in 0..500 {
+        spool.append(&mut batch_of(&[Click::on(serial)])).unwrap();
+        assert!(down.step().is_err() && up.step().unwrap() && spool.bytes() <= 8000);
+    }
+    is_up.store(true, Ordering::Relaxed);
+    while down.step().unwrap() {}
+    let shed = down.standing.progress().shed_clicks;
+    assert!((1..450).contains(&shed) && late.lock().unwrap().iter().copied().eq(shed..500), "{shed}");
+    assert!(prompt.lock().unwrap().iter().copied().eq(0..500));
+    assert_eq!(disk.list().unwrap().iter().filter(|name| name.ends_with(".spool")).count(), 1);
+}
+
+#[test]
+fn damage_in_the_spool_costs_the_rest_of_its_file_and_is_counted() {
+    let disk = TestDisk::new(1);
+    let spool = Arc::new(Spool::open(disk.shared(), 8000, 0).unwrap());
+    let (mut feeder, taken) = feeder("a", &spool, &Arc::new(true.into()));
+    (0..40).for_each(|serial| spool.append(&mut batch_of(&[Click::on(serial)])).unwrap());
+    disk.tamper(&format!("{:020}.spool", 1), |bytes| bytes[500] ^= 1);
+    while feeder.step().unwrap() {}
+    let (taken, shed) = (taken.lock().unwrap(), feeder.standing.progress().shed_clicks);
+    assert!(shed > 0 && taken.len() as u64 + shed == 40 && taken[0] == 0 && taken.ends_with(&[39]));
+}
+
+#[test]
+fn files_rotate_and_a_batch_that_comes_again_after_a_crash_is_in_them_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut sink =
+        JsonLines { directory: folder.path().into(), file_bytes: 1000, most_files: Some(3), grain: Grain::Minutes };
+    let mut mark = Vec::new();
+    for sequence in 0..10 {
+        let clicks = [Click::on(sequence), Click::on(100), Click { visitor: 1, ..Click::on(sequence) }];
+        let batches = [Arc::new(Batch { sequence, ..batch_of(&clicks) })];
+        sink.deliver(&batches, &mut mark.clone()).unwrap();
+        sink.deliver(&batches, &mut mark).unwrap();
+    }
+    let mut files: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    let text: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let rows: Vec<serde_json::Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let shown = rows.iter().map(|row| format!("{}:{}", row["code"].as_str().unwrap(), row["clicks"]));
+    assert_eq!(
+        shown.collect::<Vec<_>>(),
+        (3..10).flat_map(|it| [format!("{it}:2"), "100:1".into()]).collect::<Vec<_>>()
+    );
+    assert_eq!((files.len(), &rows[0]["time"]), (3, &"2027-01-15T00:00:00Z".into()));
+}

@@ -1,0 +1,252 @@
+//! The routes that give figures.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use shunt_clicks::{Counts, Report, Subject};
+use shunt_engine::UnixSeconds;
+use shunt_primary::{Caller, Error, Id, unix_now};
+use utoipa::{IntoParams, ToSchema};
+
+use super::blocking;
+use super::links::find;
+use crate::auth::{Admin, Reading};
+use crate::body::Json;
+use crate::parameters::{Query, Segments, id_of};
+use crate::periods::{Asked, Interval, Periods};
+use crate::problem::Problem;
+use crate::routes::App;
+
+const USUAL_TOP: usize = 10;
+const LARGEST_TOP: usize = 100;
+
+/// Declares a query with the parameters of [`Asked`] and further ones. Flattening would lose the check for unknown names.
+macro_rules! query_with_time {
+    ($name:ident { $($(#[$doc:meta])* $field:ident: Option<$type:ident>,)* }) => {
+        #[derive(Deserialize, IntoParams)]
+        #[serde(deny_unknown_fields)]
+        #[into_params(parameter_in = Query)]
+        pub(super) struct $name {
+            /// A date or an RFC 3339 time. Without it: all that is kept, or 48 hours, or 60 minutes.
+            from: Option<String>,
+            /// A date, which is included, or an RFC 3339 time, which is not.
+            to: Option<String>,
+            /// A zone such as `Asia/Kolkata`, or an offset. UTC by default.
+            tz: Option<String>,
+            #[param(inline)]
+            interval: Option<Interval>,
+            $($(#[$doc])* pub $field: Option<$type>,)*
+        }
+
+        impl $name {
+            pub fn asked(&mut self) -> Asked {
+                Asked { from: self.from.take(), to: self.to.take(), tz: self.tz.take(), interval: self.interval }
+            }
+        }
+    };
+}
+
+query_with_time!(OfLink {
+    /// Left out for a link that has none.
+    domain: Option<String>,
+});
+query_with_time!(OfAccount {
+    /// For the admin: whose links.
+    account: Option<String>,
+    /// How many top links.
+    #[param(minimum = 1, maximum = 100)]
+    limit: Option<usize>,
+});
+query_with_time!(OfExport {
+    /// For the admin: whose links.
+    account: Option<String>,
+});
+query_with_time!(OfMisses {
+    #[param(minimum = 1, maximum = 100)]
+    limit: Option<usize>,
+});
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Stats {
+    clicks: u64,
+    uniques: u64,
+    bots: u64,
+    from: String,
+    to: String,
+    series: Vec<Bucket>,
+    #[schema(value_type = HashMap<String, u64>)]
+    by_country: Map<String, Value>,
+    #[schema(value_type = HashMap<String, u64>)]
+    by_referrer: Map<String, Value>,
+    #[schema(value_type = HashMap<String, u64>)]
+    by_device: Map<String, Value>,
+    /// Of an account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    top_links: Option<Vec<TopLink>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Bucket {
+    /// With the interval `day`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    day: Option<String>,
+    /// With any other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<String>,
+    clicks: u64,
+    uniques: u64,
+    bots: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TopLink {
+    code: String,
+    domain: Option<String>,
+    short_url: String,
+    long_url: String,
+    title: Option<String>,
+    clicks: u64,
+    uniques: u64,
+    bots: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Misses {
+    misses: Vec<Miss>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Miss {
+    host: String,
+    path: String,
+    /// At least.
+    count: u64,
+}
+
+/// A link's clicks
+#[utoipa::path(get, path = "/v1/links/{code}/stats", params(("code" = String, Path), OfLink), responses(
+    (status = 200, description = "The figures", body = Stats),
+))]
+pub(super) async fn link_stats(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Segments(code): Segments<String>,
+    Query(mut query): Query<OfLink>,
+) -> Result<Json<Stats>, Problem> {
+    let asked = query.asked();
+    let link = Some(find(&app, &caller, &code, query.domain)?).filter(|link| !link.details.retired);
+    let (link, periods) = (link.ok_or(Error::NotFound("link"))?, periods(&app, &asked)?);
+    let (subject, born) = (Subject::Link(link.as_clicked()), link.details.created_at);
+    blocking(move || Ok(Json(shown(app.clicks.figures().report(subject, &periods.edges)?, &periods, &asked, born))))
+        .await
+}
+
+/// The clicks of all an account's links, and its top links
+#[utoipa::path(get, path = "/v1/stats", params(OfAccount), responses((status = 200, description = "The figures", body = Stats)))]
+pub(super) async fn account_stats(
+    State(app): State<App>,
+    Reading(caller): Reading,
+    Query(mut query): Query<OfAccount>,
+) -> Result<Json<Stats>, Problem> {
+    let (asked, limit) = (query.asked(), top_size(query.limit)?);
+    let ((owner, born), periods) = (owner_of(&app, &caller, query.account)?, periods(&app, &asked)?);
+    blocking(move || {
+        let report = app.clicks.figures().report(Subject::Account(owner.into()), &periods.edges)?;
+        let top_links = Some(top_links(&app, owner, &report, &periods, limit)?);
+        Ok(Json(Stats { top_links, ..shown(report, &periods, &asked, born) }))
+    })
+    .await
+}
+
+/// The busiest paths that had no link
+#[utoipa::path(get, path = "/v1/stats/misses", params(OfMisses), responses((status = 200, description = "The paths", body = Misses)))]
+pub(super) async fn missed_paths(
+    State(app): State<App>,
+    _: Admin,
+    Query(mut query): Query<OfMisses>,
+) -> Result<Json<Misses>, Problem> {
+    let (periods, limit, own) = (periods(&app, &query.asked())?, top_size(query.limit)?, Arc::clone(&app));
+    let paths = blocking(move || own.clicks.missed_paths(periods.during())).await?;
+    let misses = paths.into_iter().take(limit).map(|(mut host, count)| {
+        let path = host.split_off(host.find('/').unwrap_or(0));
+        Miss { host, path, count }
+    });
+    Ok(Json(Misses { misses: misses.collect() }))
+}
+
+/// The account, and when it was made.
+pub(super) fn owner_of(app: &App, caller: &Caller, named: Option<String>) -> Result<(Id, UnixSeconds), Error> {
+    match named.map_or(Ok(caller.account), |id| id_of("account", &id))? {
+        owner if !caller.may_see(owner) => Err(Error::NotFound("account")),
+        Id::ADMIN => Ok((Id::ADMIN, unix_now())),
+        owner => Ok((owner, app.primary.reads().account(owner)?.created_at)),
+    }
+}
+
+pub(super) fn periods(app: &App, asked: &Asked) -> Result<Periods, Error> {
+    let (retention, now) = (app.clicks.retention(), unix_now());
+    let periods = Periods::new(asked, retention.oldest_kept(now), now)?;
+    let is_too_fine = |&edge: &UnixSeconds| {
+        (retention.oldest_kept(now)..retention.oldest_minute(now)).contains(&edge) && edge % 900 != 0
+    };
+    if periods.interval == Interval::Minute && app.clicks.rolls_up() && periods.edges.iter().any(is_too_fine) {
+        let problem = format!("can be `minute` only from {} on", periods.time(retention.oldest_minute(now)));
+        return Err(Error::invalid("interval", problem));
+    }
+    Ok(periods)
+}
+
+fn top_size(limit: Option<usize>) -> Result<usize, Error> {
+    let size = limit.unwrap_or(USUAL_TOP);
+    (1..=LARGEST_TOP).contains(&size).then_some(size).ok_or_else(|| Error::invalid("limit", "must be from 1 to 100"))
+}
+
+/// The report's own counts of them may be too low, so more are counted than are shown.
+fn top_links(app: &App, owner: Id, report: &Report, periods: &Periods, limit: usize) -> Result<Vec<TopLink>, Problem> {
+    let (account, reads) = (owner.into(), app.primary.reads());
+    let links = report
+        .top_links
+        .iter()
+        .filter_map(|&serial| reads.clicked_link(shunt_clicks::Link { account, serial }).transpose());
+    let mut links = links.take(2 * limit).collect::<Result<Vec<_>, _>>()?;
+    links.sort_by_key(|link| link.serial);
+    let serials: Vec<u64> = links.iter().map(|link| link.serial).collect();
+    let counts = app.clicks.figures().of_links(account, &serials, periods.during())?;
+    let shown = links.into_iter().zip(counts).map(|(link, Counts { clicks, uniques, bots })| TopLink {
+        code: link.key.code.to_text(),
+        domain: link.key.host.as_ref().map(|host| host.as_str().to_owned()),
+        short_url: app.base_url.short_url(&link.key),
+        long_url: link.target.as_str().to_owned(),
+        title: link.details.title,
+        clicks,
+        uniques,
+        bots,
+    });
+    let mut shown: Vec<TopLink> = shown.collect();
+    shown.sort_by_key(|link| std::cmp::Reverse(link.clicks));
+    shown.truncate(limit);
+    Ok(shown)
+}
+
+/// With no `from`, days start when the subject was `born`, or at an earlier click from a CDN's log.
+fn shown(report: Report, periods: &Periods, asked: &Asked, born: UnixSeconds) -> Stats {
+    let Report { total, buckets, countries, mut referrers, devices, .. } = report;
+    let is_trimmed = asked.from.is_none() && !matches!(periods.interval, Interval::Minute | Interval::Hour);
+    let is_before = |&at: &usize| is_trimmed && buckets[at] == Counts::default() && periods.edges[at + 1] <= born;
+    let first = (0..buckets.len() - 1).take_while(is_before).count();
+    let series = buckets.iter().enumerate().skip(first).map(|(at, &Counts { clicks, uniques, bots })| {
+        let label = Some(periods.label(at));
+        let (day, start) = if periods.interval == Interval::Day { (label, None) } else { (None, label) };
+        Bucket { day, start, clicks, uniques, bots }
+    });
+    referrers.retain(|(name, _)| name != "other");
+    let rest = total.clicks.saturating_sub(referrers.iter().map(|(_, count)| count).sum());
+    referrers.extend((rest > 0).then(|| ("other".to_owned(), rest)));
+    let [by_country, by_referrer, by_device] = [countries, referrers, devices]
+        .map(|names| names.into_iter().map(|(name, count)| (name, count.into())).collect());
+    let (Counts { clicks, uniques, bots }, series) = (total, series.collect());
+    let (from, to) = (periods.time(periods.edges[first]), periods.time(periods.during().end));
+    Stats { clicks, uniques, bots, from, to, series, by_country, by_referrer, by_device, top_links: None }
+}

@@ -1,0 +1,206 @@
+//! The buckets that a caller asks for, in the caller's time zone.
+
+use std::ops::Range;
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan, ZonedDateTime};
+use serde::Deserialize;
+use shunt_engine::UnixSeconds;
+use shunt_primary::Error;
+use utoipa::ToSchema;
+
+const MOST_BUCKETS: usize = 10_000;
+const DAY_SECONDS: u64 = 86_400;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Interval {
+    Minute,
+    Hour,
+    #[default]
+    Day,
+    /// From Monday.
+    Week,
+    Month,
+}
+
+/// As the query gives it.
+#[derive(Default)]
+pub(crate) struct Asked {
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub tz: Option<String>,
+    pub interval: Option<Interval>,
+}
+
+pub(crate) struct Periods {
+    /// A bucket lies between each two. The first and the last may cut theirs short.
+    pub edges: Vec<UnixSeconds>,
+    pub interval: Interval,
+    zone: TimeZone,
+}
+
+impl Periods {
+    /// With no `from`, days and longer go back to `oldest`.
+    pub fn new(asked: &Asked, oldest: UnixSeconds, now: UnixSeconds) -> Result<Self, Error> {
+        let zone = asked.tz.as_deref().map_or(Ok(TimeZone::UTC), read_zone)?;
+        let mut periods = Self { edges: Vec::new(), interval: asked.interval.unwrap_or_default(), zone };
+        let too_late = || Error::invalid("to", "is too far in the future");
+        let from = asked.from.as_deref().map(|text| periods.read_time("from", text, false)).transpose()?;
+        let to = match &asked.to {
+            Some(text) => periods.read_time("to", text, true)?.next_multiple_of(60),
+            None => periods.end_of(now.max(from.unwrap_or(0))).ok_or_else(too_late)?,
+        };
+        let usual = match periods.interval {
+            Interval::Minute => to.saturating_sub(3600),
+            Interval::Hour => to.saturating_sub(2 * DAY_SECONDS),
+            _ => oldest.clamp(to.saturating_sub(MOST_BUCKETS as u64 / 2 * DAY_SECONDS), to.saturating_sub(1)),
+        };
+        let mut edge = from.or_else(|| periods.start_of(usual)).ok_or_else(too_late)? / 60 * 60;
+        if edge >= to {
+            return Err(Error::invalid("to", "must be after `from`"));
+        }
+        periods.edges.push(edge);
+        while edge < to {
+            if periods.edges.len() > MOST_BUCKETS {
+                let problem = format!("makes more than {MOST_BUCKETS} buckets; ask for less time or a longer interval");
+                return Err(Error::invalid("from", problem));
+            }
+            edge = periods.end_of(edge).ok_or_else(too_late)?.min(to);
+            periods.edges.push(edge);
+        }
+        Ok(periods)
+    }
+
+    pub fn during(&self) -> Range<UnixSeconds> {
+        self.edges[0]..self.edges[self.edges.len() - 1]
+    }
+
+    /// A date for a day, and otherwise the time at which the bucket starts.
+    pub fn label(&self, bucket: usize) -> String {
+        let start = self.start_of(self.edges[bucket]).unwrap_or(self.edges[bucket]);
+        if self.interval == Interval::Day { self.spelt(start, "%F") } else { self.time(start) }
+    }
+
+    /// RFC 3339, in the caller's zone.
+    pub fn time(&self, second: UnixSeconds) -> String {
+        self.spelt(second, "%FT%T%:z").replace("+00:00", "Z")
+    }
+
+    fn spelt(&self, second: UnixSeconds, format: &str) -> String {
+        self.zoned(second).map_or_else(String::new, |time| time.strftime(format).to_string())
+    }
+
+    fn zoned(&self, second: UnixSeconds) -> Option<ZonedDateTime> {
+        Some(Timestamp::from_second(second.try_into().ok()?).ok()?.to_zoned_datetime(self.zone.clone()))
+    }
+
+    /// Where the clocks skip midnight, the first moment that the day has.
+    fn start_of_date(&self, date: Date) -> Option<UnixSeconds> {
+        Some(date.to_zoned_datetime(self.zone.clone()).ok()?.timestamp().as_second().max(0) as u64)
+    }
+
+    fn first_date(&self, date: Date) -> Option<Date> {
+        match self.interval {
+            Interval::Week => date.checked_sub(i64::from(date.weekday().to_monday_zero_offset()).days()).ok(),
+            Interval::Month => Some(date.first_of_month()),
+            _ => Some(date),
+        }
+    }
+
+    fn start_of(&self, second: UnixSeconds) -> Option<UnixSeconds> {
+        let time = self.zoned(second)?;
+        match self.interval {
+            Interval::Minute => Some(second / 60 * 60),
+            Interval::Hour => Some(second.saturating_sub(time.minute() as u64 * 60 + time.second() as u64)),
+            _ => self.start_of_date(self.first_date(time.date())?),
+        }
+    }
+
+    fn end_of(&self, second: UnixSeconds) -> Option<UnixSeconds> {
+        let length = match self.interval {
+            Interval::Minute => return Some(self.start_of(second)? + 60),
+            Interval::Hour => return Some(self.start_of(second)? + 3600),
+            Interval::Day => 1.day(),
+            Interval::Week => 1.week(),
+            Interval::Month => 1.month(),
+        };
+        let first = self.first_date(self.zoned(second)?.date())?;
+        // Where the clocks go back across midnight, a date comes twice.
+        first.series(length).skip(1).map_while(|date| self.start_of_date(date)).find(|&end| end > second)
+    }
+
+    /// A date stands for its start, or for its end.
+    fn read_time(&self, name: &str, text: &str, is_end: bool) -> Result<UnixSeconds, Error> {
+        let time = if text.len() == "2030-01-31".len() {
+            let date = text.parse::<Date>().and_then(|date| if is_end { date.tomorrow() } else { Ok(date) });
+            date.ok().and_then(|date| self.start_of_date(date))
+        } else {
+            let time = text.parse::<Timestamp>().or_else(|_| with_plus(text).parse());
+            time.ok().map(|time| time.as_second().max(0) as u64)
+        };
+        time.ok_or_else(|| {
+            Error::invalid(name, "must be a date, or a time with its offset, such as `2030-01-31T12:00:00Z`")
+        })
+    }
+}
+
+/// A `+` that was not escaped arrives as a space.
+fn with_plus(text: &str) -> String {
+    text.rsplit_once(' ').map_or_else(|| text.to_owned(), |(before, after)| format!("{before}+{after}"))
+}
+
+fn read_zone(text: &str) -> Result<TimeZone, Error> {
+    let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(with_plus(text)).ok();
+    let is_whole = |zone: &TimeZone| zone.to_offset(Timestamp::now()).seconds() % 900 == 0;
+    zone.filter(is_whole)
+        .ok_or_else(|| Error::invalid("tz", "must be a zone such as `Asia/Kolkata`, or an offset such as `+05:30`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The label and the minutes of each.
+    fn buckets(from: &str, to: &str, tz: &str, interval: Interval) -> Vec<String> {
+        let asked =
+            Asked { from: Some(from.into()), to: Some(to.into()), tz: Some(tz.into()), interval: Some(interval) };
+        let periods = Periods::new(&asked, 0, 0).unwrap();
+        periods
+            .edges
+            .windows(2)
+            .zip(0..)
+            .map(|(it, at)| format!("{} {}", periods.label(at), (it[1] - it[0]) / 60))
+            .collect()
+    }
+
+    #[test]
+    fn buckets_follow_the_clocks_of_the_zone() {
+        let days = |from, to, tz| buckets(from, to, tz, Interval::Day);
+        assert_eq!(days("2026-03-28", "2026-03-29", "Europe/Berlin"), ["2026-03-28 1440", "2026-03-29 1380"]);
+        assert_eq!(days("2026-04-05", "2026-04-05", "Australia/Lord_Howe"), ["2026-04-05 1470"]);
+        assert_eq!(days("2026-09-05", "2026-09-06", "America/Santiago"), ["2026-09-05 1440", "2026-09-06 1380"]);
+        assert_eq!(days("2011-12-29", "2011-12-31", "Pacific/Apia"), ["2011-12-29 1440", "2011-12-31 1440"]);
+        assert_eq!(
+            days("2026-01-01T18:00:00Z", "2026-01-02T01:00:00 05:45", " 05:45"),
+            ["2026-01-01 15", "2026-01-02 60"]
+        );
+        assert_eq!(
+            buckets("2026-10-25T00:00:00Z", "2026-10-25T02:00:00Z", "Europe/Berlin", Interval::Hour),
+            ["2026-10-25T02:00:00+02:00 60", "2026-10-25T02:00:00+01:00 60"]
+        );
+        assert_eq!(
+            buckets("2026-01-01T00:00:00Z", "2026-01-01T01:00:00Z", "asia/kolkata", Interval::Hour),
+            ["2026-01-01T05:00:00+05:30 30", "2026-01-01T06:00:00+05:30 30"]
+        );
+        assert_eq!(
+            buckets("2026-12-25", "2026-12-28", "UTC", Interval::Week),
+            ["2026-12-21T00:00:00Z 4320", "2026-12-28T00:00:00Z 1440"]
+        );
+        assert_eq!(
+            buckets("2026-01-31", "2026-02-28", "UTC", Interval::Month),
+            ["2026-01-01T00:00:00Z 1440", "2026-02-01T00:00:00Z 40320"]
+        );
+    }
+}

@@ -1,0 +1,99 @@
+//! Passes over all links, which take down those that a newer verdict condemns.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{NoteKey, Space};
+use crate::links::{Kept, Place};
+use crate::policy::Judge;
+use crate::primary::Primary;
+use crate::reads::Reads;
+
+/// Takedowns after which a step ends early.
+const TAKEDOWNS: usize = 1000;
+
+/// How far a pass has got. It is stored with each step, so a restart goes on from there.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Pass<T> {
+    /// What the pass is for.
+    pub reason: T,
+    /// `None` once it is done.
+    pub place: Option<Option<Place>>,
+}
+
+pub(crate) fn pass_note(name: &str) -> NoteKey {
+    Space::Progress.key().bytes(name)
+}
+
+/// A reason to take each link down, if there is one.
+pub(crate) type Verdicts = Result<Vec<Option<String>>, Error>;
+
+impl Changes<'_> {
+    pub(crate) fn judge_all_again(&mut self) {
+        self.remove(pass_note("lists"));
+    }
+
+    pub(crate) fn take_all_down(&mut self, condemned: &[(Kept, String)]) -> Result<(), Error> {
+        condemned.iter().try_for_each(|(link, why)| self.take_down(link, why))
+    }
+}
+
+impl Reads {
+    /// Whether every link has been judged by the present rules and block lists.
+    pub fn rules_are_applied(&self) -> Result<bool, Error> {
+        let pass: Pass<(u64, u64)> = self.get(&pass_note("lists"))?.unwrap_or_default();
+        Ok(pass.reason == self.judge.load().edition() && pass.place.is_none())
+    }
+}
+
+pub(crate) fn apply_lists(primary: &Primary) -> Result<bool, Error> {
+    let judge: Arc<Judge> = primary.reads().judge.load_full();
+    let mut pass: Pass<(u64, u64)> = primary.reads().get(&pass_note("lists"))?.unwrap_or_default();
+    if pass.reason != judge.edition() {
+        // A create that an older list let through may still be on its way to the disk.
+        primary.write_and_wait(|_| Ok(()))?;
+        pass = Pass { reason: judge.edition(), place: Some(None) };
+    }
+    let batches = if judge.has_lists() { 16 } else { 0 };
+    let verdict = |link: &Kept| judge.check_lists(&link.target).err().map(|refusal| refusal.to_string());
+    step(primary, "lists", pass, batches, |links| Ok(links.iter().map(verdict).collect()))
+}
+
+/// Those of `links` that are still up and should not be, each with the reason.
+pub(crate) fn condemn(mut links: Vec<Kept>, judge: impl Fn(&[Kept]) -> Verdicts) -> Result<Vec<(Kept, String)>, Error> {
+    links.retain(|link| link.details.takedown.is_none() && link.rules.deleted_at.is_none());
+    let reasons = judge(&links)?;
+    Ok(links.into_iter().zip(reasons).filter_map(|(link, why)| Some((link, why?))).collect())
+}
+
+/// Judges the next `batches` batches of a pass. With no batches, it ends the pass.
+pub(crate) fn step<T: Serialize + Send + 'static>(
+    primary: &Primary,
+    name: &'static str,
+    mut pass: Pass<T>,
+    batches: usize,
+    judge: impl Fn(&[Kept]) -> Verdicts,
+) -> Result<bool, Error> {
+    if pass.place.is_none() {
+        return Ok(false);
+    }
+    pass.place = pass.place.filter(|_| batches > 0);
+    let mut condemned = Vec::new();
+    for _ in 0..batches {
+        let Some(place) = pass.place.take() else { break };
+        let Some((links, next)) = primary.reads().walk(place.as_ref())? else { break };
+        condemned.extend(condemn(links, &judge)?);
+        pass.place = Some(Some(next));
+        if condemned.len() >= TAKEDOWNS {
+            break;
+        }
+    }
+    primary.write_and_wait(move |changes| {
+        changes.take_all_down(&condemned)?;
+        changes.set(pass_note(name), &pass);
+        Ok(true)
+    })
+}

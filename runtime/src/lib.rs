@@ -1,0 +1,14 @@
+//! What background work needs of the process: low-priority threads that can be stopped, the clock, a look at whether
+//! a file has changed, and requests to other servers. No redirect worker uses any of it.
+
+pub mod background;
+pub mod outbound;
+mod stop;
+mod watched;
+
+pub use stop::Stop;
+pub use watched::Watched;
+
+pub fn unix_now() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}

@@ -1,0 +1,19 @@
+//! Requests to servers that the operator has named. shunt never fetches a link's target.
+
+use std::time::Duration;
+
+/// Takes no proxy and follows no redirect, so a request and its secrets go only where they were configured to.
+pub fn agent(time_limit: Option<Duration>) -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    config.user_agent("shunt").timeout_global(time_limit).build().into()
+}
+
+/// The body of an answer with a 2xx status.
+pub fn body_of(sent: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Result<Vec<u8>, String> {
+    const BODY_BYTES: u64 = 1 << 20;
+    let mut response = sent.map_err(|error| error.to_string())?;
+    if !response.status().is_success() {
+        return Err(format!("it answered {}", response.status()));
+    }
+    response.body_mut().with_config().limit(BODY_BYTES).read_to_vec().map_err(|error| error.to_string())
+}

@@ -1,0 +1,140 @@
+//! Reads a CDN's access log for the redirects that it answered from its cache.
+
+mod combined;
+mod json;
+
+use std::io::{self, Read};
+use std::net::{IpAddr, SocketAddr};
+
+use hashbrown::HashMap;
+use jiff::Timestamp;
+use shunt_control::LoggedClick;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::lists::lines::{Line, Lines};
+
+/// Equal lines are told apart by counting them, within this many different ones at least.
+const REMEMBERED_LINES: usize = 500_000;
+
+#[derive(Debug, PartialEq)]
+pub enum Entry {
+    Click(LoggedClick),
+    /// The CDN passed it on, so shunt has counted it.
+    NotCached,
+    /// Another status or method, or a prefetch.
+    NoClick,
+    Unreadable(String),
+}
+
+/// What a line says, in its own spelling.
+#[derive(Default)]
+struct Fields {
+    time: Option<String>,
+    method: Option<String>,
+    host: Option<String>,
+    target: Option<String>,
+    status: Option<String>,
+    cache: Option<String>,
+    address: Option<String>,
+    agent: Option<String>,
+    referrer: Option<String>,
+    purpose: Option<String>,
+}
+
+/// Yields each line's number and entry.
+pub struct Log<R> {
+    lines: Lines<R>,
+    line: Line,
+    /// How often each line has come: lately, and before that.
+    seen: [HashMap<u64, u64>; 2],
+}
+
+impl<R: Read> Log<R> {
+    pub fn new(input: R) -> Self {
+        Self { lines: Lines::new(input, None), line: Line::default(), seen: Default::default() }
+    }
+
+    fn entry(&mut self) -> Option<Result<Entry, String>> {
+        if self.line.number == 1 && self.line.bytes().starts_with(b"\x1f\x8b") {
+            return Some(Err("the file is compressed; pipe it through zcat, and name `-` as the file".into()));
+        }
+        // An agent or a referrer may hold any bytes.
+        let text = String::from_utf8_lossy(self.line.bytes());
+        let text = Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with('#'))?;
+        let fields = if text.starts_with('{') { json::read(text) } else { combined::read(text) };
+        let (hash, [young, old]) = (xxh3_64(text.as_bytes()), &mut self.seen);
+        Some(fields.and_then(|fields| {
+            fields.judge(|| {
+                if young.len() >= REMEMBERED_LINES {
+                    *old = std::mem::take(young);
+                }
+                let times = young.entry(hash).or_insert_with(|| old.get(&hash).copied().unwrap_or(0));
+                *times += 1;
+                xxh3_64_with_seed(&hash.to_le_bytes(), *times)
+            })
+        }))
+    }
+}
+
+impl<R: Read> Iterator for Log<R> {
+    type Item = io::Result<(u64, Entry)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.lines.read(&mut self.line) {
+                Ok(true) => {}
+                ended => return ended.err().map(Err),
+            }
+            if let Some(entry) = self.entry() {
+                return Some(Ok((self.line.number, entry.unwrap_or_else(Entry::Unreadable))));
+            }
+        }
+    }
+}
+
+impl Fields {
+    fn judge(self, id: impl FnOnce() -> u64) -> Result<Entry, String> {
+        let given = |field: Option<String>| field.filter(|text| !text.is_empty() && text != "-");
+        let needed = |field, name| given(field).ok_or_else(|| format!("it has no field for the {name}"));
+        let (time, status) = (read_time(&needed(self.time, "time")?)?, needed(self.status, "status")?);
+        let is_get = given(self.method).is_none_or(|method| method.eq_ignore_ascii_case("GET"));
+        if !is_get || !["301", "302", "307", "308"].contains(&status.as_str()) || given(self.purpose).is_some() {
+            return Ok(Entry::NoClick);
+        }
+        if self.cache.is_some_and(|cache| !is_from_cache(&cache)) {
+            return Ok(Entry::NotCached);
+        }
+        let target = needed(self.target, "path")?;
+        let (host, path) = match target.split_once("://").filter(|_| !target.starts_with('/')) {
+            Some((_, rest)) => {
+                let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+                (Some(host.to_owned()), format!("/{path}"))
+            }
+            None => (given(self.host), target),
+        };
+        let read_address =
+            |text: String| text.parse::<IpAddr>().or_else(|_| text.parse().map(|it: SocketAddr| it.ip())).ok();
+        let (address, agent, referrer) = (self.address.and_then(read_address), given(self.agent), given(self.referrer));
+        Ok(Entry::Click(LoggedClick { time, id: id(), host, path, address, agent, referrer }))
+    }
+}
+
+/// Whether the request ended at the cache. After `REVALIDATED` or `RefreshHit`, for one, it reached shunt too.
+fn is_from_cache(status: &str) -> bool {
+    let words: Vec<String> = status.split(|c: char| !c.is_ascii_alphabetic()).map(str::to_ascii_lowercase).collect();
+    let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
+    has(&["hit", "stale", "updating", "originshieldhit"]) && !has(&["pass", "refresh"])
+}
+
+fn read_time(text: &str) -> Result<u64, String> {
+    let whole = text.split_once('.').map_or(text, |(whole, _)| whole);
+    let second = match whole.parse::<u64>() {
+        // Seconds have ten digits for centuries to come. Further ones are parts of a second.
+        Ok(number) => Some(number / 10u64.pow(whole.len().saturating_sub(10).min(19) as u32)),
+        Err(_) => {
+            let time = text.parse().or_else(|_| Timestamp::strptime("%d/%b/%Y:%T %z", text.trim_matches(['[', ']'])));
+            time.ok().and_then(|time| time.as_second().try_into().ok())
+        }
+    };
+    second.ok_or_else(|| format!("its time, `{text:.40}`, is neither a Unix time nor a time with its offset"))
+}

@@ -1,0 +1,223 @@
+//! What targets may be: policy, rules, block lists and reputation.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::common::stand_in::{Reply, Request, StandIn};
+use crate::common::traffic::BROWSER;
+use crate::common::{self, KEY, Node, Site, eventually, run};
+
+fn status(node: &Node, key: &str, target: &str) -> u16 {
+    node.call(key, "POST /v1/links", "", json!({"long_url": target})).status
+}
+
+#[test]
+fn accounts_cannot_link_to_private_addresses_in_any_spelling_and_no_one_back_into_shunt() {
+    let site = Site::new();
+    let node = site.serve("--base-url https://go.example --allow-scheme mailto");
+    node.send("POST /v1/domains", json!({"domain": "own.example"}));
+    let (_, key) = node.account(json!({}));
+    let private = [
+        "http://10.1.2.3/",
+        "http://0x7f.1/",
+        "http://2130706433/",
+        "http://100.64.0.1",
+        "http://169.254.1.1",
+        "http://[::1]/",
+        "http://[::ffff:192.168.0.1]/",
+        "http://[fd00::1]/",
+        "http://[64:ff9b::a00:1]/",
+        "http://LOCALHOST./",
+        "http://wiki/",
+        "http://printer.local/",
+        "http://①⓪.0.0.1/",
+        "https://bank.example@t.example/",
+    ];
+    for target in private.into_iter().chain(["/relative"]) {
+        assert_eq!([&key, KEY].map(|key| status(&node, key, target)), [422, 201], "{target}");
+    }
+    let listener = format!("http://localhost:{}/a", node.ready["redirects"].rsplit(':').next().unwrap());
+    for target in ["http://GO.example./x", "https://own.example:8443/", &listener, "tel:123"] {
+        assert_eq!(status(&node, KEY, target), 422, "{target}");
+    }
+    assert_eq!(
+        ["https://203.0.114.1/", "https://sub.go.example/", "mailto:a@t.example"]
+            .map(|target| status(&node, &key, target)),
+        [201; 3]
+    );
+    let made = node.call(&key, "POST /v1/links", "", json!({"long_url": "https://t.example/"}));
+    let edit = node.call(&key, &format!("PATCH {}", made.header("location")), "", json!({"long_url": private[0]}));
+    assert_eq!(edit.problem(), (422, "target_refused", "long_url"));
+    drop(node);
+
+    let node = site.serve("--allow-private-targets true --allow-credentials true");
+    assert!(private.iter().all(|target| status(&node, &key, target) == 201));
+}
+
+#[test]
+fn the_most_specific_rule_decides_and_a_new_one_takes_links_down() {
+    let site = Site::new();
+    site.write("list", "/imported,https://www.bad.example/\n/fine,https://notbad.example/");
+    let node = site.serve("--import list");
+    let (_, key) = node.account(json!({}));
+    let own = |route, body| node.call(&key, route, "", body).status;
+    own("POST /v1/links", json!({"long_url": "https://bad.example/x", "alias": "a"}));
+    let rule = |domain, action| {
+        assert_eq!(node.send("POST /v1/rules", json!({"domain": domain, "action": action})).status, 201)
+    };
+    rule("ok.bad.example", "allow");
+    rule("BAD.example", "deny");
+    eventually(|| ["/a", "/imported", "/fine"].map(|path| node.visit(path)[..3].to_owned()) == ["410", "410", "302"]);
+    assert_eq!(node.api("GET /v1/links/a").text("takedown"), "the target is denied by the rule for bad.example");
+    assert_eq!(
+        ["https://x.bad.example./", "https://x.ok.bad.example/"].map(|target| status(&node, KEY, target)),
+        [422, 201]
+    );
+    run(&mut site.command("import -"), b"/new,https://bad.example").expect(0, "line 1: the target is denied");
+
+    assert_eq!(own("PATCH /v1/links/a", json!({"disabled": false, "long_url": "https://t.example"})), 403);
+    assert_eq!(
+        [
+            own("DELETE /v1/links/a", json!({})),
+            own("POST /v1/links", json!({"long_url": "https://t.example", "alias": "a"}))
+        ],
+        [204, 409]
+    );
+    let enable = || node.send("PATCH /v1/links/imported", json!({"disabled": false})).status;
+    assert_eq!([enable(), node.api("DELETE /v1/rules/bad.example").status, enable()], [422, 204, 200]);
+
+    rule("*", "deny");
+    assert_eq!(["https://t.example/", "https://ok.bad.example/"].map(|target| status(&node, KEY, target)), [422, 201]);
+}
+
+#[test]
+fn a_block_list_is_read_again_when_it_changes_and_holds_for_what_was_imported() {
+    let site = Site::new();
+    site.run("serve --block-list blocked").expect(1, "cannot read blocked");
+    site.write("blocked", b"0.0.0.0 bad.example # caf\xe9\n");
+    let node = site.serve("--block-list blocked");
+    assert_eq!([node.alias("a", "https://bad.example/"), node.alias("b", "https://t.example/phish?x")], [422, 201]);
+    site.write("blocked", "bad.example\nhttp://t.example/phish\n");
+    eventually(|| node.visit("/b") == "410");
+
+    fs::remove_file(site.path("blocked")).unwrap();
+    eventually(|| node.log().contains("the block lists stay as they were"));
+    assert_eq!(node.alias("a", "https://bad.example/"), 422);
+    drop(node);
+
+    site.write("blocked", "bad.example\nhttp://t.example/phish\n");
+    run(&mut site.command("import -"), b"/c,https://bad.example").expect(0, "1 imported");
+    let node = site.serve("--block-list blocked");
+    eventually(|| node.visit("/c") == "410");
+}
+
+/// A reputation service that holds every address with `word` in it for harmful.
+type Service = fn(&Request, &str) -> Reply;
+
+fn hook(request: &Request, word: &str) -> Reply {
+    let urls = serde_json::from_str::<Value>(&request.body).unwrap()["urls"].take();
+    let results = urls
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|url| json!({"safe": !url.to_string().contains(word), "reason": "malware"}));
+    Reply::With(200, json!({"results": results.collect::<Vec<_>>()}).to_string().into())
+}
+
+/// The bytes are protobuf, written out: a threat that names only a host, of type 1, and a cache duration of 1 s.
+fn safe_browsing(request: &Request, word: &str) -> Reply {
+    let url = url::Url::parse(&format!("http://stand.in{}", request.target)).unwrap();
+    let urls: Vec<_> = url.query_pairs().filter(|(name, _)| name == "urls").map(|(_, url)| url).collect();
+    if url.path() != "/v5/urls:search" || request.headers["x-goog-api-key"] != "gkey" || !(1..=50).contains(&urls.len())
+    {
+        return Reply::With(400, Vec::new());
+    }
+    let threat =
+        if urls.iter().any(|url| url.contains(word)) { &b"\x0a\x0f\x0a\x0at.example/\x12\x01\x01"[..] } else { b"" };
+    Reply::With(200, [threat, b"\x12\x02\x08\x01"].concat())
+}
+
+fn with_each_service(test: impl Fn(&StandIn, Service, &dyn Fn(&str) -> Node)) {
+    for (service, flag, key) in [(hook as Service, "reputation", None), (safe_browsing, "safe-browsing", Some("gkey"))]
+    {
+        let (site, stand_in) = (Site::new(), StandIn::new(move |request| service(request, "evil")));
+        test(&stand_in, service, &|flags| {
+            let mut command = site.command(&format!("serve --{flag}-url {} {flags}", stand_in.url));
+            site.start(command.envs(key.map(|key| ("SHUNT_SAFE_BROWSING_KEY", key))))
+        });
+    }
+}
+
+#[test]
+fn a_harmful_target_is_refused_in_a_create_a_batch_and_an_edit() {
+    with_each_service(|_, _, serve| {
+        let node = serve("--reputation-fail closed --reputation-timeout-ms 60000");
+        let refused = node.create(json!({"long_url": "https://t.example/evil"}));
+        assert!(refused.problem() == (422, "target_refused", "long_url") && refused.text("detail").contains("malware"));
+        let target = |number| format!("https://t.example/{number}/{}", if number % 50 == 7 { "evil" } else { "" });
+        let links: Vec<_> =
+            (0..120).map(|number| json!({"long_url": if number == 0 { "x".into() } else { target(number) }})).collect();
+        let results = node.send("POST /v1/links/batch", json!({"links": links})).json["results"].take();
+        assert_eq!((0..120).filter(|&at| results[at]["status"] != 201).collect::<Vec<_>>(), [0, 7, 57, 107]);
+        assert_eq!(node.alias("a", "/relative/evil"), 201);
+        assert_eq!(node.send("PATCH /v1/links/a", json!({"long_url": "https://t.example/evil/2"})).status, 422);
+    });
+}
+
+#[test]
+fn a_service_that_is_slow_down_or_wrong_fails_open_or_closed() {
+    let faults: [fn(&Request) -> Reply; 5] = [
+        |_| Reply::Never,
+        |_| Reply::HangUp,
+        |_| Reply::With(500, Vec::new()),
+        |_| Reply::With(200, b"<html>".into()),
+        |_| Reply::With(200, br#"{"results": []}"#.into()),
+    ];
+    with_each_service(|stand_in, _, serve| {
+        for (how, want) in [("open", 201), ("closed", 503)] {
+            let node = serve(&format!("--reputation-fail {how} --reputation-timeout-ms 200"));
+            for fault in faults {
+                stand_in.behave(fault);
+                assert_eq!(status(&node, KEY, "https://t.example/evil"), want);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_recheck_asks_about_busy_links_first_and_gets_past_a_target_that_the_service_fails_on() {
+    let site = Site::new();
+    site.write(
+        "list",
+        common::numbered_table(200) + "/poison\thttps://t.example/poison\n/last\thttps://t.example/evil",
+    );
+    let node = site.serve("--import list");
+    common::traffic::pipeline(&node, [150, 70, 150].into_iter(), BROWSER);
+    eventually(|| node.api("GET /v1/stats").json["clicks"] == 3);
+    drop(node);
+
+    let stand_in = StandIn::new(|request| match request.body.contains("poison") {
+        true => Reply::With(500, Vec::new()),
+        false => hook(request, "evil"),
+    });
+    let node = site.serve(&format!("--reputation-url {}", stand_in.url));
+    eventually(|| node.visit("/last") == "410");
+    let first: Value = serde_json::from_str(&stand_in.requests()[0].body).unwrap();
+    assert_eq!(first["urls"], json!([150, 70].map(common::numbered_target)));
+    assert_eq!(node.visit("/poison"), "302 https://t.example/poison");
+}
+
+#[test]
+fn a_target_that_turns_harmful_is_taken_down_by_the_recheck_and_an_outage_takes_none() {
+    with_each_service(|stand_in, service, serve| {
+        let node = serve("--recheck-seconds 1");
+        assert_eq!([node.alias("a", "https://t.example/later"), node.alias("b", "https://t.example/b")], [201, 201]);
+        stand_in.behave(|_| Reply::With(503, Vec::new()));
+        eventually(|| node.log().contains("recheck: "));
+        assert_eq!(node.visit("/a"), "302 https://t.example/later");
+        stand_in.behave(move |request| service(request, "later"));
+        eventually(|| node.visit("/a") == "410");
+        assert_eq!(node.visit("/b"), "302 https://t.example/b");
+    });
+}

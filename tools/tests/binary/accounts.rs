@@ -1,0 +1,250 @@
+//! Accounts: their keys, their limits, and the walls between them.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+
+use serde_json::{Value, json};
+
+use crate::common::{self, KEY, Node, Site};
+
+const TARGET: &str = "https://t.example/x";
+
+fn create(node: &Node, key: &str, mut fields: Value) -> common::Answer {
+    fields["long_url"] = TARGET.into();
+    node.call(key, "POST /v1/links", "", fields)
+}
+
+/// Every operation under `/v1`, from the server's own document, so that a new route cannot be missed.
+fn operations(node: &Node) -> Vec<(String, String)> {
+    let document = node.api("GET /openapi.json").json;
+    let paths = document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/"));
+    paths
+        .flat_map(|(path, item)| item.as_object().unwrap().keys().map(|method| (method.to_uppercase(), path.clone())))
+        .collect()
+}
+
+#[test]
+fn no_route_lets_an_account_see_or_change_what_is_anothers() {
+    let site = Site::new();
+    let node = site.serve("");
+    node.send("POST /v1/domains", json!({"domain": "a.example"}));
+    let [(id, key), (_, intruder)] = [json!({"domains": ["a.example"]}), json!({})].map(|fields| node.account(fields));
+    let made = create(&node, &key, json!({"alias": "secret", "tags": ["t"]}));
+    let key_id = node.api(&format!("GET /v1/accounts/{id}/keys")).json["keys"][0]["id"].as_str().unwrap().to_owned();
+
+    let all = operations(&node);
+    assert!(all.len() >= 29);
+    for (method, path) in all {
+        let filled = path.replace("{code}", "secret").replace("{id}", &id).replace("{key_id}", &key_id);
+        let route = format!("{method} {}", filled.replace("{domain}", "a.example").replace("{name}", "plan"));
+        let want = match (method.as_str(), path.as_str()) {
+            ("GET", "/v1/links" | "/v1/stats" | "/v1/stats/export") => 200,
+            ("POST", "/v1/links" | "/v1/links/batch") => 422,
+            ("GET", "/v1/accounts/{id}") | (_, "/v1/links/{code}" | "/v1/links/{code}/stats") => 404,
+            _ if path.contains("/keys") => 404,
+            _ => 403,
+        };
+        let answer = node.call(&intruder, &route, "", json!({}));
+        assert!(answer.status == want && !answer.json.to_string().contains("secret"), "{route}: {answer:?}");
+        assert_eq!(node.call("wrong", &route, "", json!({})).status, 401, "{route}");
+    }
+    for query in ["q=secret", "tag=t", "state=active"] {
+        assert_eq!(node.call(&intruder, &format!("GET /v1/links?{query}"), "", json!({})).json["links"], json!([]));
+    }
+    for (route, owner) in ["links", "stats", "stats/export"].into_iter().flat_map(|it| [(it, &*id), (it, "admin")]) {
+        assert_eq!(node.call(&intruder, &format!("GET /v1/{route}?account={owner}"), "", json!({})).status, 404);
+    }
+    assert_eq!(node.call(&key, "GET /v1/links/secret", "", json!({})).json, made.json);
+    assert_eq!(node.api(&format!("GET /v1/links?account={id}")).json["links"], json!([made.json]));
+
+    let on_domain = || json!({"domain": "a.example"});
+    assert_eq!([&key, &intruder].map(|key| create(&node, key, on_domain()).status), [201, 403]);
+    let in_batch = node.call(
+        &intruder,
+        "POST /v1/links/batch",
+        "",
+        json!({"links": [{"long_url": TARGET, "domain": "a.example"}]}),
+    );
+    assert_eq!(in_batch.json["results"][0]["status"], 403);
+}
+
+#[test]
+fn an_account_cannot_take_visits_from_another_or_pass_for_the_service() {
+    let site = Site::new();
+    let node = site.serve("--reserved-word pricing");
+    let [(_, owner), (_, other)] = [(); 2].map(|()| node.account(json!({})));
+    assert_eq!(create(&node, &owner, json!({"alias": "sale", "ignore_case": true})).status, 201);
+    let claim = |alias| create(&node, &other, json!({"alias": alias})).status;
+    assert_eq!(["sale", "sale/", "Sale", "sale.", "SALE/"].map(claim), [409; 5]);
+    assert_eq!(["/", "ſupport", "pricing/x", "a/*", "u/:name"].map(claim), [422; 5]);
+    node.call(&owner, "DELETE /v1/links/sale", "", json!({}));
+    assert_eq!([claim("sale"), create(&node, &owner, json!({"alias": "sale"})).status], [409, 201]);
+}
+
+#[test]
+fn neither_a_shared_domain_nor_a_takedown_is_passed_by_with_another_spelling() {
+    let site = Site::new();
+    let node = site.serve("");
+    node.send("POST /v1/domains", json!({"domain": "go.example", "isolated": false}));
+    let [(_, owner), (_, other)] = [json!({}), json!({"domains": ["go.example"]})].map(|fields| node.account(fields));
+    assert_eq!(create(&node, &owner, json!({"alias": "one", "ignore_case": true})).status, 201);
+    let on_domain = |alias| create(&node, &other, json!({"alias": alias, "domain": "go.example"})).status;
+    assert_eq!(["one", "two"].map(on_domain), [409, 201]);
+    node.api("DELETE /v1/domains/go.example");
+    assert_eq!(on_domain("three"), 403);
+
+    node.call(&owner, "DELETE /v1/links/one", "", json!({}));
+    assert_eq!(node.send("PATCH /v1/links/one", json!({"disabled": true})).status, 200);
+    assert_eq!(["one", "ONE", "one/"].map(|alias| create(&node, &owner, json!({"alias": alias})).status), [409; 3]);
+}
+
+#[test]
+fn a_key_that_is_revoked_in_the_middle_of_a_request_makes_no_successor() {
+    let site = Site::new();
+    let node = site.serve("");
+    let (id, key) = node.account(json!({}));
+    let (route, mut stream) = (format!("/v1/accounts/{id}/keys"), node.connect("control").unwrap());
+    let head = format!("Authorization: Bearer {key}\r\nExpect: 100-continue\r\nContent-Length: 2\r\nConnection: close");
+    write!(stream, "POST {route} HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+    assert!(BufReader::new(&stream).lines().next().unwrap().unwrap().contains("100"));
+    let keys = node.api(&format!("GET {route}")).json;
+    assert_eq!(node.api(&format!("DELETE {route}/{}", keys["keys"][0]["id"].as_str().unwrap())).status, 204);
+    stream.write_all(b"{}").unwrap();
+    assert_eq!(common::Answer::read(stream).unwrap().status, 403);
+}
+
+#[test]
+fn keys_are_scoped_stored_hashed_and_revoked_at_once() {
+    let site = Site::new();
+    let node = site.serve("");
+    let (id, first) = node.account(json!({}));
+    let new_key = |with: &str, scope| node.call(with, "POST /v1/accounts/me/keys", "", json!({"scope": scope}));
+    let [read, write] = ["read", "write"].map(|scope| new_key(&first, scope));
+    let [read_key, write_key] = [&read, &write].map(|made| made.text("key"));
+    assert_eq!([read_key, write_key].map(|key| create(&node, key, json!({"alias": "a"})).status), [403, 201]);
+    let with_read = |route| node.call(read_key, route, "", json!({})).status;
+    assert_eq!(
+        ["GET /v1/links/a", "PATCH /v1/links/a", "DELETE /v1/links/a", "GET /v1/accounts/me/keys"].map(with_read),
+        [200, 403, 403, 403]
+    );
+    assert_eq!(new_key(write_key, "admin").status, 403);
+
+    let shown = ["", "/keys"].map(|route| node.api(&format!("GET /v1/accounts/{id}{route}")).json.to_string()).concat();
+    let stored = String::from_utf8_lossy(&fs::read(&site.data_files("wal")[0]).unwrap()).into_owned();
+    assert!(
+        [&first, read_key, write_key].iter().all(|key| key.len() > 40 && !shown.contains(key) && !stored.contains(key))
+    );
+
+    assert_eq!(
+        node.call(&first, &format!("DELETE /v1/accounts/me/keys/{}", read.text("id")), "", json!({})).status,
+        204
+    );
+    assert_eq!(with_read("GET /v1/links/a"), 401);
+    node.send(&format!("PATCH /v1/accounts/{id}"), json!({"suspended": true}));
+    assert_eq!((create(&node, write_key, json!({})).status, node.visit("/a")), (403, format!("302 {TARGET}")));
+}
+
+#[test]
+fn a_quota_counts_new_links_alone_and_outlasts_a_crash() {
+    let site = Site::new();
+    let node = site.serve("");
+    assert_eq!(
+        node.send("POST /v1/accounts", json!({"name": "n", "plan": "small"})).problem(),
+        (422, "invalid_field", "plan")
+    );
+    node.send("POST /v1/plans", json!({"name": "small", "monthly_quota": 3}));
+    let (id, key) = node.account(json!({"plan": "small"}));
+    assert_eq!([(); 3].map(|()| create(&node, &key, json!({"dedupe": true})).status), [201, 200, 200]);
+    drop(node);
+
+    let node = site.serve("");
+    let batch = node.call(&key, "POST /v1/links/batch", "", json!({"links": vec![json!({"long_url": TARGET}); 3]}));
+    assert_eq!([0, 1, 2].map(|at| batch.json["results"][at]["status"].clone()), [201, 201, 403]);
+    assert_eq!(create(&node, &key, json!({})).problem(), (403, "quota_exceeded", ""));
+    assert_eq!(node.api(&format!("GET /v1/accounts/{id}")).json["links_this_month"], 3);
+    assert_eq!(node.api("DELETE /v1/plans/small").status, 409);
+    node.send("POST /v1/plans", json!({"name": "small", "monthly_quota": 4}));
+    assert_eq!(create(&node, &key, json!({})).status, 201);
+}
+
+#[test]
+fn rates_hold_for_each_key_and_for_each_address_behind_a_trusted_proxy() {
+    for (flags, third_address) in [("--trusted-proxy 127.0.0.0/8", 200), ("", 429)] {
+        let site = Site::new();
+        let node = site.serve(flags);
+        node.send(
+            "POST /v1/plans",
+            json!({"name": "p", "rate": 0.001, "burst": 3, "address_rate": 0.001, "address_burst": 2}),
+        );
+        let (_, key) = node.account(json!({"plan": "p"}));
+        let from = |chain: &str| node.call(&key, "GET /v1/links", &format!("X-Forwarded-For: {chain}"), json!({}));
+        let first = from("203.0.113.1");
+        assert_eq!(
+            ["limit", "remaining", "reset"].map(|name| first.header(&format!("x-ratelimit-{name}"))),
+            ["2", "1", "1000"]
+        );
+        let [second, forged] = ["203.0.113.1", "198.51.100.7, 203.0.113.1"].map(from);
+        assert_eq!((second.status, forged.problem()), (200, (429, "rate_limited", "")));
+        assert!(forged.header("retry-after").parse::<u32>().unwrap() > 900);
+        assert_eq!(["203.0.113.2", "203.0.113.3"].map(|chain| from(chain).status), [third_address, 429]);
+    }
+}
+
+#[test]
+fn a_key_that_replaces_another_gets_no_full_bucket_and_a_plan_in_use_stays() {
+    let site = Site::new();
+    let node = site.serve("");
+    node.send("POST /v1/plans", json!({"name": "slow", "rate": 0.001, "burst": 1}));
+    let (id, _) = node.account(json!({"plan": "slow"}));
+    let statuses = [(); 2].map(|()| {
+        let key = node.send(&format!("POST /v1/accounts/{id}/keys"), json!({"scope": "read"}));
+        let status = node.try_api(key.text("key"), "GET /v1/links", b"").unwrap().status;
+        assert_eq!(node.api(&format!("DELETE /v1/accounts/{id}/keys/{}", key.text("id"))).status, 204);
+        status
+    });
+    assert_eq!(statuses, [200, 429]);
+
+    assert_eq!(node.api("DELETE /v1/plans/slow").status, 409);
+    node.send(&format!("PATCH /v1/accounts/{id}"), json!({"plan": null}));
+    assert_eq!(node.api("DELETE /v1/plans/slow").status, 204);
+}
+
+#[test]
+fn failed_sign_ins_are_limited_and_lock_no_valid_key_out() {
+    let site = Site::new();
+    let node = site.serve("");
+    let (_, key) = node.account(json!({}));
+    let list = |key| node.call(key, "GET /v1/links", "", json!({}));
+    let failures = (0..1000).take_while(|_| list("wrong").status == 401).count();
+    assert!((60..1000).contains(&failures));
+    let [account, admin] = [key.as_str(), KEY].map(list);
+    assert_eq!(
+        [(account.status, account.header("x-ratelimit-limit")), (admin.status, admin.header("x-ratelimit-limit"))],
+        [(200, "100"), (200, "")]
+    );
+}
+
+#[test]
+fn the_audit_log_says_who_changed_what() {
+    let site = Site::new();
+    let node = site.serve("");
+    let (id, key) = node.account(json!({}));
+    assert_eq!([(); 2].map(|()| create(&node, &key, json!({"alias": "a"})).status), [201, 409]);
+    node.call(&key, "PATCH /v1/links/a", "", json!({"long_url": "https://t.example/2"}));
+    node.api("DELETE /v1/links/a");
+
+    let page = node.api("GET /v1/audit?limit=3");
+    let entries = page.json["entries"].as_array().unwrap().iter();
+    let entries: Vec<Value> =
+        entries.map(|it| json!([it["action"], it["account"], it["subjects"], it["address"], it["detail"]])).collect();
+    assert_eq!(
+        json!(entries),
+        json!([
+            ["link.delete", "admin", ["/a"], "127.0.0.1", ""],
+            ["link.edit", id, ["/a"], "127.0.0.1", format!("the target was {TARGET}")],
+            ["link.create", id, ["/a"], "127.0.0.1", ""],
+        ])
+    );
+    let rest = node.api(&format!("GET /v1/audit?cursor={}", page.text("next_cursor"))).json;
+    assert_eq!([&rest["entries"][1]["action"], &rest["next_cursor"]], [&json!("account.create"), &Value::Null]);
+}

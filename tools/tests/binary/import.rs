@@ -1,0 +1,153 @@
+//! `shunt import`, into a directory and into a running server.
+
+use crate::common::{Node, Site, run};
+
+/// Runs `test` with no server, with one that `--data` finds, and with one named by `--url`. It is given the flags for
+/// `import`, and a way to visit.
+fn each_way(test: impl Fn(&Site, &str, &dyn Fn(&str) -> String)) {
+    let site = Site::new();
+    test(&site, "", &|address| site.serve("").visit(address));
+    for flags_for in [|_: &Node| String::new(), |node: &Node| format!("--url http://{}", node.ready["control"])] {
+        let site = Site::new();
+        let node = site.serve("");
+        test(&site, &flags_for(&node), &|address| node.visit(address));
+    }
+}
+
+#[test]
+fn unusable_lines_are_named_and_the_rest_is_imported_once() {
+    each_way(|site, flags, visit| {
+        site.write("list", "/a,/1\n\n/b,javascript:x\n/c\n/a,/2\n/é?,/3\n/x%2Fy,/4\n");
+        let report = site.run(&format!("import list {flags}")).expect(0, "").stderr;
+        assert_eq!(
+            report.lines().collect::<Vec<_>>(),
+            [
+                "list: line 3: the target must start with `http://`, `https://` or `/`",
+                "list: line 4: `/c` has no target beside it",
+                "list: line 5: line 1 gives this source another target",
+                "list: line 6: warning: the source holds `?`, so only a path that has it escaped as %3F matches",
+                "list (table): 3 imported, 0 replaced, 0 unchanged, 3 lines skipped",
+            ]
+        );
+        assert_eq!(["/a", "/%C3%A9%3F", "/x%2Fy", "/x/y"].map(visit), ["302 /1", "302 /3", "302 /4", "404"]);
+        let before = site.run("check").stdout;
+        site.run(&format!("import list --replace {flags}")).expect(0, "0 imported, 0 replaced, 3 unchanged");
+        assert_eq!(site.run("check").stdout, before);
+    });
+}
+
+#[test]
+fn a_link_with_another_target_is_kept_unless_replaced() {
+    each_way(|site, flags, visit| {
+        let import =
+            |list: &str, more: &str| run(&mut site.command(&format!("import - {flags} {more}")), list.as_bytes());
+        import("/a,/old", "").expect(0, "1 imported");
+        import("/a,/new", "").expect(0, "line 1: /a already goes to /old, and is kept");
+        import("/b,/1\n/a,/new", "--strict").expect(1, "1 line not usable");
+        import("/b,/1\n/a,/new", "--replace --dry-run").expect(0, "1 imported, 1 replaced");
+        assert_eq!(["/a", "/b"].map(visit), ["302 /old", "404"]);
+        import("/b,/1\n/a,/new", "--replace --strict").expect(0, "1 imported, 1 replaced");
+        assert_eq!(["/a", "/b"].map(visit), ["302 /new", "302 /1"]);
+    });
+}
+
+#[test]
+fn rows_with_no_code_get_one_and_keep_it() {
+    each_way(|site, flags, visit| {
+        site.write("list", "https://t.example/1\n/a,/b\n,https://t.example/2\n");
+        let pairs = site.run(&format!("import list {flags}")).expect(0, "3 imported").stdout;
+        let visited = pairs.lines().map(|line| line.split_once('\t').unwrap()).map(|(code, target)| {
+            assert_eq!(visit(&format!("/{code}")), format!("302 {target}"));
+            target
+        });
+        assert_eq!(visited.collect::<Vec<_>>(), ["https://t.example/1", "https://t.example/2"]);
+        assert_eq!(site.run(&format!("import list {flags}")).expect(0, "3 unchanged").stdout, pairs);
+    });
+}
+
+#[test]
+fn patterns_follow_the_order_of_an_edited_file() {
+    each_way(|site, flags, visit| {
+        for (list, answer) in [
+            ("/a/* /wide", "301 /wide"),
+            ("/a/b/* /narrow\n/a/* /wide", "301 /narrow"),
+            ("/a/c/* /other\n/a/b/* /narrow\n/a/* /edited", "301 /narrow"),
+        ] {
+            site.write("list", list);
+            site.run(&format!("import list {flags}")).expect(0, "(Netlify): 1 imported");
+            assert_eq!(visit("/a/b/c"), answer);
+        }
+    });
+}
+
+#[test]
+fn a_pattern_whose_placeholder_is_renamed_is_the_same_source() {
+    each_way(|site, flags, visit| {
+        let import =
+            |list: &str, more: &str| run(&mut site.command(&format!("import - {flags} {more}")), list.as_bytes());
+        import("/news/:id /one/:id", "").expect(0, "1 imported");
+        import("/news/:slug /two/:slug", "").expect(0, "/news/:id already goes to /one/:id");
+        import("/news/:slug /two/:slug", "--replace").expect(0, "1 replaced");
+        assert_eq!(visit("/news/x"), "301 /two/x");
+    });
+}
+
+#[test]
+fn a_start_does_not_undo_a_delete_but_an_import_does() {
+    let site = Site::new();
+    site.write("list", "/a,/1");
+    assert_eq!(site.serve("--import list").api("DELETE /v1/links/a").status, 204);
+    let node = site.serve("--import list");
+    assert!(node.visit("/a") == "410" && node.log().contains("line 1: /a has ended, and stays so"));
+    site.run("import list").expect(0, "1 imported");
+    assert_eq!(node.visit("/a"), "302 /1");
+}
+
+#[test]
+fn flags_set_the_host_the_case_rule_and_the_encoding() {
+    let site = Site::new();
+    site.write("list", b"https://old.example/Caf\xe9\t/menu\n");
+    site.run("import list").expect(1, "line 1: the line is not UTF-8 text; name the file's encoding");
+    site.run("import list --encoding latin1 --domain New.example --ignore-case").expect(0, "1 imported");
+    let visits = || {
+        let node = site.serve("");
+        ["new.example/caf%C3%A9", "other.example/Caf%C3%A9"].map(|address| node.visit(address))
+    };
+    assert_eq!(visits(), ["302 /menu", "404"]);
+    site.run("import list --encoding latin1 --any-domain").expect(0, "1 imported");
+    assert_eq!(visits(), ["302 /menu", "302 /menu"]);
+}
+
+#[test]
+fn an_import_that_changes_nothing_makes_no_directory() {
+    let site = Site::new();
+    site.write("list", "/a,/1\n/b,\n");
+    site.run("import list --dry-run").expect(0, "1 imported, 0 replaced, 0 unchanged, 1 line skipped; dry run");
+    site.run("import list --strict").expect(1, "--strict imports nothing");
+    site.run("import absent").expect(1, "cannot read absent");
+    assert!(!site.path("shunt-data").exists());
+}
+
+#[test]
+fn a_running_server_is_reached_without_its_key_but_not_with_a_wrong_one() {
+    let site = Site::new();
+    let node = site.serve("");
+    site.write("list", "/a,/1");
+    run(site.command("import list").env("SHUNT_KEY", "wrong"), b"").expect(1, "401 Unauthorized: the key is not known");
+    site.run(&format!("import list --url http://{}", node.ready["redirects"]))
+        .expect(1, "is that shunt's control port?");
+    run(site.command("import list").env_remove("SHUNT_ADMIN_KEY"), b"").expect(0, "1 imported");
+}
+
+#[test]
+fn the_longest_rows_fit_the_limits_of_the_api() {
+    let site = Site::new();
+    let node = site.serve("");
+    let rows = (0..6000).map(|number| format!("/{number}{}\t/t\n", "é".repeat(500)));
+    site.write(
+        "list",
+        rows.chain((0..600).map(|number| format!("/{number}\t/x{}\n", "\\".repeat(32_000)))).collect::<String>(),
+    );
+    site.run("import list").expect(0, "6600 imported");
+    assert_eq!(node.visit("/599").len(), "302 /x".len() + 32_000);
+}

@@ -1,0 +1,16 @@
+//! Tests of the real binary. They are one crate, as each further one would be compiled and linked apart.
+
+mod abuse;
+mod accounts;
+mod admin;
+mod api;
+mod clicks;
+mod common;
+mod durability;
+mod import;
+mod links;
+mod serve;
+mod services;
+mod sinks;
+mod url_standard;
+mod webhooks;

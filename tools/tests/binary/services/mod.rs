@@ -1,0 +1,166 @@
+//! The sinks that need real servers. `.ci/run` installs those.
+
+mod servers;
+
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use rustix::process::Signal;
+use serde_json::json;
+use servers::{ClickHouse, Engine, Kafka, PASSWORD};
+
+use crate::common::traffic::{BROWSER, PHONE, pipeline};
+use crate::common::{self, Node, Site, eventually, numbered_table, run};
+
+fn serve(site: &Site, flags: &str, sinks: &[String]) -> Node {
+    let mut command = site.command(&format!("serve {flags}"));
+    command.args(sinks.iter().flat_map(|sink| ["--sink", sink])).env("SHUNT_CLICKHOUSE_PASSWORD", PASSWORD);
+    site.start(&mut command)
+}
+
+fn lag(node: &Node, sink: &str) -> u64 {
+    node.metric(&format!("shunt_sink_lag_clicks{{sink=\"{sink}\"}}"))
+}
+
+fn failures(node: &Node, sink: &str) -> u64 {
+    node.metric(&format!("shunt_sink_failures_total{{sink=\"{sink}\"}}"))
+}
+
+/// Waits for as long as `left` keeps falling.
+#[track_caller]
+fn runs_down(mut left: impl FnMut() -> i64) {
+    let (mut last, mut since) = (left(), Instant::now());
+    while last != 0 {
+        assert!(last > 0 && since.elapsed() < common::PATIENCE, "{last} are left");
+        thread::sleep(Duration::from_millis(200));
+        if std::mem::replace(&mut last, left()) != last {
+            since = Instant::now();
+        }
+    }
+}
+
+/// `REDIRECTS` sets how many each of the two kinds of traffic has.
+#[test]
+#[ignore = "needs clickhouse-server, librdkafka and kcat"]
+fn every_redirect_is_in_each_sink_once_though_all_of_them_restart() {
+    let redirects: usize = env::var("REDIRECTS").map_or(200_000, |count| count.parse().unwrap());
+    let links = redirects / 10;
+    // Zipf's law with an exponent of 1 is uniform in the logarithm.
+    let uniform =
+        (|links: usize, rng: &mut fastrand::Rng| rng.usize(..links)) as fn(usize, &mut fastrand::Rng) -> usize;
+    for pick in [uniform, |links, rng| (links as f64).powf(rng.f64()) as usize - 1] {
+        let site = Site::new();
+        site.write("list", numbered_table(links));
+        site.run("import list").expect(0, "");
+        let (mut clickhouse, mut kafka) = (ClickHouse::new(&site, Engine::Debian), Kafka::new(&site, &[]));
+        let sinks = [format!("clickhouse --url {}", clickhouse.url), format!("kafka --brokers {}", kafka.brokers)];
+        let quarter = |node: &Node, part: u64| -> u64 {
+            let client = |seed| {
+                let mut rng = fastrand::Rng::with_seed(8 * part + seed);
+                pipeline(node, (0..redirects / 32).map(|_| pick(links, &mut rng)), BROWSER)
+            };
+            thread::scope(|scope| {
+                let clients: Vec<_> = (0..8).map(|seed| scope.spawn(move || client(seed))).collect();
+                clients.into_iter().map(|client| client.join().unwrap()).sum()
+            })
+        };
+
+        let node = serve(&site, "--workers 2", &sinks);
+        let mut answered = quarter(&node, 0);
+        clickhouse.kill();
+        kafka.order("hang-up\ndown 1");
+        answered += quarter(&node, 1);
+        eventually(|| failures(&node, "clickhouse") > 0 && failures(&node, "kafka") > 0);
+        kafka.order("down 2\ndown 3");
+        eventually(|| node.api("GET /v1/stats").json["clicks"] == answered);
+        clickhouse.start();
+        kafka.order("up 1\nup 2\nup 3");
+        answered += quarter(&node, 2);
+        assert_eq!(node.metric(r#"shunt_clicks_shed_total{what="totals"}"#), 0);
+        node.signal(Signal::TERM);
+        assert!(node.wait().success());
+
+        let node = serve(&site, "--workers 2", &sinks);
+        answered += quarter(&node, 3);
+        assert_eq!(answered, redirects as u64);
+        runs_down(|| answered as i64 - node.api("GET /v1/stats").json["clicks"].as_i64().unwrap());
+        runs_down(|| (lag(&node, "clickhouse") + lag(&node, "kafka")) as i64);
+        assert_eq!(clickhouse.try_query("SELECT sum(clicks) FROM shunt_clicks FINAL"), Ok(answered.to_string()));
+        runs_down(|| answered as i64 - kafka.clicks().iter().sum::<u64>() as i64);
+        thread::sleep(Duration::from_secs(1));
+        assert_eq!(kafka.clicks().iter().sum::<u64>(), answered);
+    }
+}
+
+#[test]
+#[ignore = "needs clickhouse-server, and chdb for python3"]
+fn clickhouse_counts_a_resent_batch_once_and_answers_as_the_embedded_store_does() {
+    for engine in [Engine::Debian, Engine::Chdb] {
+        let site = Site::new();
+        let clickhouse = ClickHouse::new(&site, engine);
+        let sink = |flags| [format!("clickhouse --url {} {flags}", clickhouse.url)];
+        let node = serve(&site, "--base-url https://s --click-days 9000", &sink("--stats"));
+        ["1", "sale", "it's\\é"].iter().for_each(|alias| _ = node.alias(alias, "https://t.example/"));
+        assert_eq!(node.api("GET /v1/stats").json["clicks"], 0);
+        let cursor = site.path("shunt-data/clicks/spool/clickhouse.cursor");
+        let at_start = fs::read(&cursor).unwrap();
+        let line = |number: u64| {
+            let (path, agent) = (
+                ["/sale", "/1", "/sale", "/it's%5C%C3%A9"][number as usize % 4],
+                [BROWSER, PHONE, "curl/8"][number as usize % 3],
+            );
+            let (address, referrer) = (format!("192.0.2.{}", number % 50), format!("https://r{}.example/", number % 7));
+            json!({"time": 1_743_200_000 + 431 * number, "path": path, "status": 302, "ip": address, "ua": agent, "referrer": referrer})
+        };
+        site.write("log", (0..600).map(|number| format!("{}\n", line(number))).collect::<String>());
+        site.run("stats import log").expect(0, "");
+        eventually(|| lag(&node, "clickhouse") == 0);
+        drop(node);
+
+        // As after a crash between an insert and the cursor's move.
+        fs::write(&cursor, at_start).unwrap();
+        let answers = ["--stats", ""].map(|flags| {
+            let node = serve(&site, "--base-url https://s --click-days 9000", &sink(flags));
+            eventually(|| lag(&node, "clickhouse") == 0);
+            let routes =
+                ["stats?tz=Europe/Berlin", "links/sale/stats?tz=Asia/Kolkata&interval=hour", "stats?interval=month"];
+            let answers = routes.map(|route| node.api(&format!("GET /v1/{route}&from=2025-03-28&to=2025-04-02")).json);
+            (answers, site.run("stats export --from 2025-03-28 --to 2025-04-02").stdout)
+        });
+        assert_eq!(answers[0], answers[1]);
+        assert_eq!([&answers[0].0[0]["clicks"], &answers[0].0[0]["bots"]], [400, 200]);
+
+        let queries = include_str!("../../../../clicks/sql/queries.sql").split_terminator(";\n");
+        let results: Vec<String> = queries.map(|query| clickhouse.try_query(query).unwrap()).collect();
+        assert_eq!((results.len(), &*results[0], results[1].lines().count()), (4, "400\t200", 4));
+        drop(clickhouse);
+    }
+}
+
+#[test]
+#[ignore = "needs librdkafka, kcat and openssl"]
+fn kafka_is_reached_over_tls_with_sasl_and_one_link_spreads_over_the_partitions() {
+    let site = Site::new();
+    for name in ["ours", "other"] {
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
+        let arguments = format!("{request} -keyout {name}.key -out {name}.pem");
+        run(site.program("openssl").args(arguments.split(' ')), b"").expect(0, "");
+    }
+    let kafka = Kafka::new(&site, &["ours.pem", "ours.key", PASSWORD]);
+    let serve = |authority: &str, password: &str| {
+        let sink = format!("kafka --raw --brokers {} --tls --ca {authority}.pem --user me", kafka.front);
+        site.start(site.command("serve").args(["--sink", &sink]).env("SHUNT_KAFKA_PASSWORD", password))
+    };
+    let node = serve("other", PASSWORD);
+    node.alias("1", "https://t.example/");
+    pipeline(&node, std::iter::repeat_n(1, 6400), BROWSER);
+    eventually(|| node.log().contains("certificate") && node.metric("shunt_clicks_total") == 6400);
+    drop(node);
+    let node = serve("ours", "wrong");
+    eventually(|| node.log().contains("SASL authentication"));
+    drop(node);
+
+    let _node = serve("ours", PASSWORD);
+    eventually(|| kafka.clicks().iter().sum::<u64>() == 6400);
+    assert!(kafka.clicks().iter().all(|clicks| (40..200).contains(clicks)), "{:?}", kafka.clicks());
+}

@@ -1,0 +1,123 @@
+//! ClickHouse and Kafka, started on loopback in a test's own folder.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use crate::common::{Site, eventually};
+
+const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/binary/services");
+pub const PASSWORD: &str = "a password";
+
+/// Killed when dropped.
+pub struct Process(Child);
+
+impl Process {
+    fn start(command: &mut Command) -> Self {
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        Self(child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program())))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Engine {
+    Debian,
+    Chdb,
+}
+
+pub struct ClickHouse {
+    pub url: String,
+    command: Command,
+    process: Option<Process>,
+}
+
+impl ClickHouse {
+    pub fn new(site: &Site, engine: Engine) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let folder = site.path("clickhouse");
+        let config = format!(
+            "<yandex><listen_host>127.0.0.1</listen_host><http_port>{port}</http_port><path>{0}/</path>\
+             <logger><level>error</level><log>{0}/log</log></logger><mark_cache_size>1000000</mark_cache_size>\
+             <profiles><default/></profiles><quotas><default/></quotas><users><default><password>{PASSWORD}</password>\
+             <networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota></default></users></yandex>",
+            folder.display()
+        );
+        fs::create_dir(folder).unwrap();
+        site.write("clickhouse.xml", config);
+        let (program, arguments) = match engine {
+            Engine::Debian => ("clickhouse-server", ["--config-file".into(), "clickhouse.xml".into()]),
+            Engine::Chdb => ("python3", [format!("{SCRIPTS}/chdb_server.py"), port.to_string()]),
+        };
+        let mut command = site.program(program);
+        command.args(arguments);
+        let mut server = Self { url: format!("http://127.0.0.1:{port}"), command, process: None };
+        server.start();
+        server
+    }
+
+    pub fn start(&mut self) {
+        self.process = Some(Process::start(&mut self.command));
+        eventually(|| self.try_query("SELECT 1").is_ok());
+    }
+
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub fn try_query(&self, query: &str) -> Result<String, String> {
+        let request = shunt_runtime::outbound::agent(None).post(&self.url).header("X-ClickHouse-User", "default");
+        let mut answer = request.header("X-ClickHouse-Key", PASSWORD).send(query).map_err(|error| error.to_string())?;
+        let text = answer.body_mut().read_to_string().unwrap().trim().to_owned();
+        if answer.status() == 200 { Ok(text) } else { Err(text) }
+    }
+}
+
+pub struct Kafka {
+    pub brokers: String,
+    /// Asks for TLS and SASL.
+    pub front: String,
+    cluster: Process,
+    _reader: Process,
+    /// The clicks that kcat has read from each partition.
+    clicks: Arc<Mutex<[u64; 64]>>,
+}
+
+impl Kafka {
+    /// `front` is its certificate, key and password.
+    pub fn new(site: &Site, front: &[&str]) -> Self {
+        let mut cluster = Process::start(site.program("python3").arg(format!("{SCRIPTS}/mock_kafka.py")).args(front));
+        let mut lines = BufReader::new(cluster.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let brokers = lines.next().expect("the mock cluster starts");
+        let front = if front.is_empty() { String::new() } else { lines.next().unwrap() };
+        let arguments = ["-C", "-E", "-u", "-t", "shunt-clicks", "-o", "beginning", "-f", "%p %s\n", "-b", &brokers];
+        let mut reader =
+            Process::start(site.program("kcat").args(arguments).args(["-X", "reconnect.backoff.max.ms=500"]));
+        let (messages, clicks) = (BufReader::new(reader.0.stdout.take().unwrap()), Arc::new(Mutex::new([0; 64])));
+        let own = Arc::clone(&clicks);
+        std::thread::spawn(move || {
+            for line in messages.lines().map_while(Result::ok) {
+                let partition: usize = line.split(' ').next().unwrap().parse().unwrap();
+                let count = line.rsplit_once(r#""clicks":"#).unwrap().1.split(',').next().unwrap();
+                own.lock().unwrap()[partition] += count.parse::<u64>().unwrap();
+            }
+        });
+        Self { brokers, front, cluster, _reader: reader, clicks }
+    }
+
+    pub fn order(&mut self, lines: &str) {
+        writeln!(self.cluster.0.stdin.as_ref().unwrap(), "{lines}").unwrap();
+    }
+
+    pub fn clicks(&self) -> [u64; 64] {
+        *self.clicks.lock().unwrap()
+    }
+}

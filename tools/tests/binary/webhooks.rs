@@ -1,0 +1,90 @@
+//! Change events.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, Mac};
+use serde_json::{Value, json};
+
+use crate::common::stand_in::{Reply, StandIn};
+use crate::common::{self, Site, eventually};
+
+fn events(receiver: &StandIn) -> Vec<String> {
+    let bodies = receiver.requests().into_iter().map(|request| serde_json::from_str::<Value>(&request.body).unwrap());
+    let events = bodies.flat_map(|body| body["events"].as_array().unwrap().clone());
+    events
+        .map(|event| format!("{} {}", event["type"].as_str().unwrap(), event["link"]["short_url"].as_str().unwrap()))
+        .collect()
+}
+
+#[test]
+fn each_change_is_sent_signed_and_in_order_and_a_receiver_that_hangs_holds_back_no_other() {
+    let site = Site::new();
+    let node = site.serve("--base-url https://s");
+    let [all, some] = [(); 2].map(|()| StandIn::new(|_| Reply::With(204, Vec::new())));
+    node.send("POST /v1/webhooks", json!({"url": StandIn::new(|_| Reply::Never).url}));
+    let added = node.send("POST /v1/webhooks", json!({"url": all.url}));
+    node.send("POST /v1/webhooks", json!({"url": some.url, "events": ["deleted"]}));
+
+    node.alias("a", "/1");
+    node.send("PATCH /v1/links/a", json!({"long_url": "/2"}));
+    node.send("PATCH /v1/links/a", json!({"disabled": true}));
+    [(); 2].iter().for_each(|()| _ = node.api("DELETE /v1/links/a"));
+    node.create(json!({"long_url": "/1", "alias": "b", "ttl_seconds": 1}));
+    eventually(|| events(&all).len() >= 6 && !events(&some).is_empty());
+    let want = [
+        "created https://s/a",
+        "edited https://s/a",
+        "disabled https://s/a",
+        "deleted https://s/a",
+        "created https://s/b",
+        "expired https://s/b",
+    ];
+    assert_eq!(events(&all), want);
+    assert_eq!(events(&some), ["deleted https://s/a"]);
+
+    let secret = BASE64_STANDARD.decode(added.text("secret").strip_prefix("whsec_").unwrap()).unwrap();
+    for request in all.requests() {
+        let signed =
+            format!("{}.{}.{}", request.headers["webhook-id"], request.headers["webhook-timestamp"], request.body);
+        let signature =
+            Hmac::<sha2::Sha256>::new_from_slice(&secret).unwrap().chain_update(signed).finalize().into_bytes();
+        assert_eq!(request.headers["webhook-signature"], format!("v1,{}", BASE64_STANDARD.encode(signature)));
+    }
+    assert!(!node.api("GET /v1/webhooks").json.to_string().contains("whsec_"));
+}
+
+#[test]
+fn an_expiry_is_sent_once_even_if_the_link_changes_before_the_sweeper_comes() {
+    let site = Site::new();
+    let receiver = StandIn::new(|_| Reply::With(204, Vec::new()));
+    let node = site.serve("--base-url https://s");
+    node.send("POST /v1/webhooks", json!({"url": receiver.url}));
+    node.create(json!({"long_url": "/1", "alias": "a", "ttl_seconds": 1}));
+    while node.alias("a", "/2") == 409 {}
+    node.api("DELETE /v1/links/a");
+    eventually(|| events(&receiver).last().is_some_and(|event| event.starts_with("deleted")));
+    assert_eq!(
+        events(&receiver),
+        ["created", "expired", "created", "deleted"].map(|kind| format!("{kind} https://s/a"))
+    );
+}
+
+#[test]
+fn an_event_is_sent_again_until_it_is_taken_also_after_a_crash() {
+    let site = Site::new();
+    let receiver = StandIn::new(|_| Reply::With(500, Vec::new()));
+    let node = site.serve("--base-url https://s");
+    let id = node.send("POST /v1/webhooks", json!({"url": receiver.url})).text("id").to_owned();
+    node.alias("a", "/1");
+    eventually(|| receiver.requests().len() >= 2);
+    let is_waiting =
+        |node: &common::Node| node.api("GET /v1/webhooks").json["webhooks"][0]["waiting_since"].is_string();
+    assert!(is_waiting(&node));
+    drop(node);
+
+    site.run("link delete a").expect(0, "");
+    receiver.behave(|_| Reply::With(200, Vec::new()));
+    let node = site.serve("--base-url https://s");
+    eventually(|| !is_waiting(&node));
+    assert!(events(&receiver).ends_with(&["created https://s/a".into(), "deleted https://s/a".into()]));
+    assert_eq!([(); 2].map(|()| node.api(&format!("DELETE /v1/webhooks/{id}")).status), [204, 404]);
+}

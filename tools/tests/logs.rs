@@ -1,0 +1,52 @@
+//! The readers of access logs.
+
+use shunt::logs::{Entry, Log};
+
+fn entries(log: impl AsRef<[u8]>) -> Vec<Entry> {
+    Log::new(log.as_ref()).map(|line| line.unwrap().1).collect()
+}
+
+#[test]
+fn each_makers_line_reads_as_the_same_click() {
+    for line in [
+        r#"s.example:443 192.0.2.1 - - [15/Jan/2027:09:00:00 +0100] "GET /a HTTP/2.0" 302 0 "https://r.example/" "A B" "TCP_HIT""#,
+        r#"192.0.2.1 - me [15/Jan/2027:08:00:00 +0000] "GET https://s.example/a HTTP/1.1" 301 - "https://r.example/" "A B""#,
+        r#"{"ClientIP":"192.0.2.1","ClientRequestHost":"s.example","ClientRequestMethod":"GET","ClientRequestURI":"/a","EdgeStartTimestamp":1800000000123456789,"EdgeResponseStatus":301,"CacheCacheStatus":"hit","ClientRequestUserAgent":"A B","ClientRequestReferer":"https://r.example/"}"#,
+        r#"{"date":"2027-01-15","time":"08:00:00","c-ip":"192.0.2.1","x-host-header":"s.example","cs-uri-stem":"/a","sc-status":"302","x-edge-result-type":"Hit","cs(User-Agent)":"A%20B","cs(Referer)":"https://r.example/"}"#,
+        r#"{"timestamp":"2027-01-15T08:00:00+0000","client_ip":"192.0.2.1","host":"s.example","url":"/a","response_status":302,"response_state":"HIT-CLUSTER","request_user_agent":"A B","request_referer":"https://r.example/"}"#,
+        r#"{"msec":"1800000000.500","remote_addr":"192.0.2.1:4711","host":"s.example","request":"GET /a HTTP/1.1","status":"308","upstream_cache_status":"STALE","http_user_agent":"A B","http_referer":"https://r.example/"}"#,
+    ] {
+        let [Entry::Click(click)] = &entries(format!("\u{feff}#Version: 1\r\n\r\n{line}\r\n"))[..] else {
+            panic!("{line}")
+        };
+        assert_eq!(
+            (click.time, click.path.as_str(), click.address),
+            (1_800_000_000, "/a", "192.0.2.1".parse().ok()),
+            "{line}"
+        );
+        assert_eq!([&click.agent, &click.referrer].map(Option::as_deref), [Some("A B"), Some("https://r.example/")]);
+        assert!(click.host.as_ref().unwrap().starts_with("s.example"));
+    }
+}
+
+#[test]
+fn what_reached_shunt_or_was_no_redirect_is_left_out_and_a_bad_line_says_why() {
+    let line = |rest: &str| entries(format!(r#"{{"time":1800000000,"path":"/a","status":302,{rest}}}"#)).remove(0);
+    for cache in ["MISS", "expired", "REVALIDATED", "RefreshHit", "HIT-FOR-PASS", "TCP_REFRESH_HIT", "dynamic", "-", ""]
+    {
+        assert_eq!(line(&format!(r#""cache":"{cache}""#)), Entry::NotCached, "{cache}");
+    }
+    assert!(
+        [r#""method":"HEAD""#, r#""status":404"#, r#""sec-purpose":"prefetch""#]
+            .map(line)
+            .iter()
+            .all(|it| *it == Entry::NoClick)
+    );
+    for (log, why) in [
+        (&br#"{"time":"2027-01-15 08:00:00","path":"/a","status":302}"#[..], "with its offset"),
+        (br#"{"path":"/a","status":302}"#, "no field for the time"),
+        (b"\x1f\x8b\x08", "zcat"),
+    ] {
+        assert!(matches!(&entries(log)[0], Entry::Unreadable(text) if text.contains(why)), "{why}");
+    }
+}
