@@ -16,6 +16,9 @@ pub enum Error {
     #[error("the stats store is behind, and must catch up first")]
     Behind,
 
+    #[error("the server is stopping")]
+    Stopping,
+
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use shunt_engine::UnixSeconds;
+use shunt_runtime::Stop;
 
 use crate::batch::Batch;
 use crate::error::Error;
@@ -26,6 +27,7 @@ pub(crate) struct Progress {
     pub place: Place,
     /// The sequence of its cursor on disk.
     saved: u64,
+    has_ended: bool,
     /// When the oldest batch that it has not taken was made.
     pub waiting_since: Option<UnixSeconds>,
     pub shed_clicks: u64,
@@ -46,6 +48,10 @@ impl Standing {
         self.await_that(most, |now| now.saved >= sequence)
     }
 
+    pub fn await_end(&self, most: Duration) {
+        self.await_that(most, |now| now.has_ended);
+    }
+
     fn await_that(&self, most: Duration, holds: impl Fn(&Progress) -> bool) -> bool {
         let waited = self.moved.wait_timeout_while(self.progress(), most, |now| !holds(now));
         !waited.expect("no holder panics").1.timed_out()
@@ -59,13 +65,21 @@ pub(crate) struct Feeder {
     cursor: Cursor,
     saved: Cursor,
     pub standing: Arc<Standing>,
+    pub stop: Stop,
+}
+
+impl Drop for Feeder {
+    fn drop(&mut self) {
+        self.standing.progress().has_ended = true;
+        self.standing.moved.notify_all();
+    }
 }
 
 impl Feeder {
     pub fn new(name: String, sink: Box<dyn Sink>, spool: Arc<Spool>) -> Result<Self, Error> {
         let (cursor, standing) = (spool.cursor(&name)?, Arc::<Standing>::default());
         *standing.progress() = Progress { place: cursor.place, saved: cursor.place.sequence, ..Progress::default() };
-        Ok(Self { name, sink, spool, saved: cursor.clone(), cursor, standing })
+        Ok(Self { name, sink, spool, saved: cursor.clone(), cursor, standing, stop: Stop::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -105,7 +119,7 @@ impl Feeder {
         }
         self.standing.progress().waiting_since = batches.first().map(|batch| batch.made_at);
         if !batches.is_empty() {
-            self.sink.deliver(&batches, &mut self.cursor.mark)?;
+            self.sink.deliver(&batches, &mut self.cursor.mark, &self.stop)?;
             self.move_to(end);
         }
         Ok(self.cursor.place != start)

@@ -29,6 +29,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How long a stop waits for the sinks. What they have not taken by then stays in the spool.
 const DRAIN: Duration = Duration::from_secs(3);
+/// And then for each to note how far it has got.
+const LAST_WORD: Duration = Duration::from_secs(2);
 /// How long a query waits for the store to take what has been spooled.
 const QUERY_WAIT: Duration = Duration::from_secs(2);
 
@@ -241,9 +243,10 @@ impl Running {
         // These two keep the workers' priority, or a busy worker would starve its own totals.
         let (own, stop) = (Arc::clone(clicks), running.folding.clone());
         running.folder = Some(thread::Builder::new().name("clicks".into()).spawn(move || own.fold(&stop))?);
-        for feeder in feeders {
-            let (is_store, stop) = (feeder.name() == STORE, running.feeding.clone());
-            let work = move || feed(feeder, &stop);
+        for mut feeder in feeders {
+            feeder.stop = running.feeding.clone();
+            let (is_store, draining) = (feeder.name() == STORE, running.folding.clone());
+            let work = move || feed(feeder, &draining);
             match is_store {
                 true => running.keepers.push(thread::Builder::new().name("stats".into()).spawn(work)?),
                 false => drop(background::spawn("sink", work)?),
@@ -260,6 +263,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.folding.set();
+        self.clicks.spool.wake();
         _ = self.folder.take().map(JoinHandle::join);
         let (head, deadline) = (self.clicks.spool.head(), Instant::now() + DRAIN);
         for (name, standing) in &self.clicks.standings[1..] {
@@ -269,25 +273,33 @@ impl Drop for Running {
         }
         self.feeding.set();
         self.clicks.spool.wake();
+        for (_, standing) in &self.clicks.standings[1..] {
+            standing.await_end((deadline + LAST_WORD).saturating_duration_since(Instant::now()));
+        }
         self.keepers.drain(..).for_each(|thread| _ = thread.join());
     }
 }
 
-fn feed(mut feeder: Feeder, stop: &Stop) {
+/// Its last step starts after the stop, so that a sink which was between two tries can still note its progress.
+fn feed(mut feeder: Feeder, draining: &Stop) {
     let mut pause = Duration::ZERO;
-    while stop.pause(pause) {
+    loop {
+        let is_last = feeder.stop.is_set();
         match feeder.step() {
+            _ if is_last => return,
             Ok(was_busy) => {
                 if !std::mem::take(&mut pause).is_zero() {
                     tracing::info!("sink {} works again", feeder.name());
                 }
-                if !was_busy && !stop.is_set() {
-                    feeder.wait(IDLE);
+                if !was_busy {
+                    feeder.wait(if draining.is_set() { TICK } else { IDLE });
                 }
             }
+            Err(_) if draining.is_set() => _ = feeder.stop.pause(FIRST_RETRY),
             Err(error) => {
                 pause = (2 * pause).clamp(FIRST_RETRY, LONGEST_RETRY);
                 tracing::warn!("sink {}: {error}; trying again in {pause:?}", feeder.name());
+                draining.pause(pause);
             }
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use shunt_engine::UnixSeconds;
-use shunt_runtime::outbound;
+use shunt_runtime::{Stop, outbound};
 
 use super::Sink;
 use super::rows::{Grain, Row, Rows, account_name};
@@ -45,7 +45,7 @@ impl ClickHouse {
     }
 
     fn run(&self, body: &[u8]) -> Result<Vec<u8>, String> {
-        let mut request = self.agent.post(&self.url);
+        let mut request = self.agent.post(&self.url).query("output_format_json_quote_64bit_integers", "0");
         if let Some((user, password)) = &self.login {
             request = request.header("X-ClickHouse-User", user).header("X-ClickHouse-Key", password);
         }
@@ -72,10 +72,8 @@ impl ClickHouse {
         struct Answer<T> {
             data: Vec<T>,
         }
-        let format = "SETTINGS output_format_json_quote_64bit_integers = 0 FORMAT JSONCompact";
-        let answer = match self
-            .run(format!("SELECT {columns} FROM {} FINAL WHERE {rest} {format}", self.table).as_bytes())
-        {
+        let query = format!("SELECT {columns} FROM {} FINAL WHERE {rest} FORMAT JSONCompact", self.table);
+        let answer = match self.run(query.as_bytes()) {
             // The first click makes it.
             Err(problem) if problem.contains(UNKNOWN_TABLE) => return Ok(Vec::new()),
             answer => answer.and_then(|text| serde_json::from_slice::<Answer<T>>(&text).map_err(|it| it.to_string())),
@@ -107,7 +105,7 @@ impl Sink for ClickHouse {
         BATCHES
     }
 
-    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>) -> Result<(), Error> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>, _: &Stop) -> Result<(), Error> {
         let mut unsent = Vec::new();
         for batch in batches {
             for row in Rows::of(batch, self.grain).iter() {

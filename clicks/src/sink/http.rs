@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shunt_runtime::outbound;
+use shunt_runtime::{Stop, outbound};
 
 use super::rows::{Grain, Rows};
 use super::{Sink, read_mark, write_mark};
@@ -28,11 +28,14 @@ impl Http {
 }
 
 impl Sink for Http {
-    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>) -> Result<(), Error> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>, stop: &Stop) -> Result<(), Error> {
         for batch in batches {
             let rows = Rows::of(batch, self.grain);
             let bodies = rows.pieces(BODY_BYTES, |row, out| row.write_line(out));
             for (part, body) in bodies.enumerate().skip(read_mark(mark, batch)) {
+                if stop.is_set() {
+                    return Err(Error::Stopping);
+                }
                 let mut request = self.agent.post(&self.url).content_type("application/x-ndjson");
                 if let Some(authorization) = &self.authorization {
                     request = request.header("Authorization", authorization);

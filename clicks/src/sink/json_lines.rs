@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use shunt_runtime::Stop;
 
 use super::Sink;
 use super::rows::{Grain, Rows};
@@ -67,7 +68,7 @@ impl JsonLines {
 }
 
 impl Sink for JsonLines {
-    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>) -> Result<(), Error> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>, _: &Stop) -> Result<(), Error> {
         for batch in batches.iter().filter(|batch| batch.clicks() > 0) {
             let end = self.write(batch, postcard::from_bytes(mark).unwrap_or_default());
             let end = end.map_err(|cause| Error::Remote(format!("{}: {cause}", self.directory.display())))?;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use shunt_runtime::Stop;
+
 use super::librdkafka::Producer;
 use super::rows::{Grain, Rows};
 use super::{Sink, read_mark, write_mark};
@@ -11,6 +13,8 @@ use crate::error::Error;
 
 /// With no acknowledgement for this long, a delivery reports that it is stuck. Its messages stay queued.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// At a stop, for the messages that a broker may have taken.
+const LAST_WAIT: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(50);
 
 /// An operator's properties come after these.
@@ -59,11 +63,11 @@ impl Kafka {
         Ok(Self { topic, properties, grain, producer, queued: Default::default() })
     }
 
-    fn send(&mut self, batch: &Batch, taken: &mut Bits) -> Result<(), String> {
+    fn send(&mut self, batch: &Batch, taken: &mut Bits, stop: &Stop) -> Result<(), String> {
         if self.queued.0 != batch.sequence {
             // The spool has dropped a batch that was stuck. Its messages must not be taken for this one's.
             while self.producer.is_waiting() {
-                self.collect(&mut Bits::default())?;
+                self.collect(&mut Bits::default(), stop)?;
             }
             self.queued = (batch.sequence, Bits::default());
         }
@@ -72,50 +76,63 @@ impl Kafka {
             if taken.has(row.row) || self.queued.1.has(row.row) {
                 continue;
             }
+            if row.row % 1024 == 0 && stop.is_set() {
+                return self.collect(taken, stop);
+            }
             value.clear();
             row.write_json(&mut value);
             // The key is the row's own, so a busy link spreads over the partitions.
             let key = format!("{}-{}", row.batch, row.row);
             while !self.producer.queue(row.row, key.as_bytes(), &value)? {
-                self.collect(taken)?;
+                self.collect(taken, stop)?;
             }
             self.queued.1.set(row.row, true);
         }
         while self.producer.is_waiting() {
-            self.collect(taken)?;
+            self.collect(taken, stop)?;
         }
         Ok(())
     }
 
     /// Waits until some message is taken.
-    fn collect(&mut self, taken: &mut Bits) -> Result<(), String> {
+    fn collect(&mut self, taken: &mut Bits, stop: &Stop) -> Result<(), String> {
         let start = Instant::now();
-        loop {
-            let (reports, mut refusal) = (self.producer.poll(POLL), None);
-            for (row, outcome) in &reports {
-                self.queued.1.set(*row, false);
-                taken.set(*row, outcome.is_ok());
-                refusal = refusal.or(outcome.clone().err());
+        while !stop.is_set() {
+            if self.note_reports(taken)? {
+                return Ok(());
             }
-            match refusal {
-                Some(refusal) => return Err(refusal),
-                None if !reports.is_empty() => return Ok(()),
-                None if start.elapsed() >= PATIENCE => return Err(self.producer.trouble()),
-                None => {}
+            if start.elapsed() >= PATIENCE {
+                return Err(self.producer.trouble());
             }
         }
+        let stopped = Instant::now();
+        self.producer.withdraw_unsent();
+        while self.producer.is_waiting() && stopped.elapsed() < LAST_WAIT {
+            _ = self.note_reports(taken);
+        }
+        Err(Error::Stopping.to_string())
+    }
+
+    /// Returns whether there were any.
+    fn note_reports(&mut self, taken: &mut Bits) -> Result<bool, String> {
+        let reports = self.producer.poll(POLL);
+        for (row, outcome) in &reports {
+            self.queued.1.set(*row, false);
+            taken.set(*row, outcome.is_ok());
+        }
+        reports.into_iter().try_fold(false, |_, (_, outcome)| outcome.map(|()| true))
     }
 }
 
 impl Sink for Kafka {
-    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>) -> Result<(), Error> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>, stop: &Stop) -> Result<(), Error> {
         for batch in batches {
             if self.producer.is_broken() {
                 self.queued = Default::default();
                 self.producer = Producer::new(&self.topic, &self.properties).map_err(Error::Remote)?;
             }
             let mut taken = read_mark(mark, batch);
-            let sent = self.send(batch, &mut taken);
+            let sent = self.send(batch, &mut taken, stop);
             write_mark(mark, batch, &taken);
             sent.map_err(Error::Remote)?;
         }

@@ -14,6 +14,7 @@ const LIBRARY: &str = "librdkafka.so.1";
 const PRODUCER: c_int = 0;
 const ANY_PARTITION: i32 = -1;
 const COPY_MESSAGE: c_int = 2;
+const UNSENT: c_int = 1;
 const QUEUE_FULL: c_int = -184;
 const ALL_BROKERS_DOWN: c_int = -187;
 
@@ -63,6 +64,7 @@ functions! {
     topic_destroy: fn(Handle);
     produce: fn(Handle, i32, c_int, *const u8, usize, *const u8, usize, *mut c_void) -> c_int;
     poll: fn(Handle, c_int) -> c_int;
+    purge: fn(Handle, c_int) -> c_int;
     fatal_error: fn(Handle, *mut c_char, usize) -> c_int;
     last_error: fn() -> c_int;
     err2str: fn(c_int) -> *const c_char;
@@ -175,6 +177,12 @@ impl Producer {
         self.unreported -= reports.len();
         self.trouble = trouble.or(self.trouble.take().filter(|_| reports.is_empty()));
         reports.into_iter().map(|(number, error)| (number, self.outcome(error))).collect()
+    }
+
+    /// Withdraws the messages that are not on their way to a broker. They are reported as refused.
+    pub fn withdraw_unsent(&mut self) {
+        // SAFETY: the client is live.
+        unsafe { (self.library.purge)(self.client, UNSENT) };
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -9,6 +9,8 @@ mod rows;
 
 use std::sync::Arc;
 
+use shunt_runtime::Stop;
+
 pub use self::clickhouse::ClickHouse;
 pub use self::http::Http;
 pub use self::json_lines::JsonLines;
@@ -26,8 +28,9 @@ pub trait Sink: Send {
 
     /// After an error, the same batches come again. After a crash, so do all since the last [`Sink::settle`] that said yes.
     ///
-    /// `mark` is stored with the sink's place, after an error too, so it can say which part of a batch is done.
-    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>) -> Result<(), Error>;
+    /// `mark` is stored with the sink's place, after an error too, so it can say which part of a batch is done. Once
+    /// `stop` is set, the process ends within two seconds, and a mark that is not returned by then is lost.
+    fn deliver(&mut self, batches: &[Arc<Batch>], mark: &mut Vec<u8>, stop: &Stop) -> Result<(), Error>;
 
     /// Whether all that was delivered is safe. It is asked after each delivery, and each second when there is none.
     fn settle(&mut self) -> Result<bool, Error> {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use shunt_runtime::background;
+use shunt_runtime::{Stop, background};
 use shunt_snapshot::{Directory, Disk, Error as Storage, Sealed};
 
 use super::key::Key;
@@ -150,7 +150,7 @@ impl StoreSink {
 }
 
 impl Sink for StoreSink {
-    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>) -> Result<(), Error> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>, _: &Stop) -> Result<(), Error> {
         // While the disk takes no run, it takes no further batch.
         self.settle()?;
         let next_sequence = self.store.next_sequence();

@@ -7,6 +7,8 @@ mod sinks;
 
 use std::sync::Arc;
 
+use shunt_runtime::Stop;
+
 use crate::batch::Batch;
 use crate::error::Error;
 use crate::intake::{Builder, Classifier};
@@ -53,7 +55,7 @@ fn batch_of(clicks: &[Click]) -> Batch {
 struct Calling<F>(F);
 
 impl<F: FnMut(&Batch) -> Result<(), Error> + Send> Sink for Calling<F> {
-    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>) -> Result<(), Error> {
+    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>, _: &Stop) -> Result<(), Error> {
         batches.iter().try_for_each(|batch| self.0(batch))
     }
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use shunt_runtime::Stop;
 use shunt_snapshot::Disk;
 use shunt_snapshot::test_disk::TestDisk;
 
@@ -67,8 +68,8 @@ fn files_rotate_and_a_batch_that_comes_again_after_a_crash_is_in_them_once() {
     for sequence in 0..10 {
         let clicks = [Click::on(sequence), Click::on(100), Click { visitor: 1, ..Click::on(sequence) }];
         let batches = [Arc::new(Batch { sequence, ..batch_of(&clicks) })];
-        sink.deliver(&batches, &mut mark.clone()).unwrap();
-        sink.deliver(&batches, &mut mark).unwrap();
+        sink.deliver(&batches, &mut mark.clone(), &Stop::default()).unwrap();
+        sink.deliver(&batches, &mut mark, &Stop::default()).unwrap();
     }
     let mut files: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();

@@ -125,6 +125,7 @@ fn clickhouse_counts_a_resent_batch_once_and_answers_as_the_embedded_store_does(
             let routes =
                 ["stats?tz=Europe/Berlin", "links/sale/stats?tz=Asia/Kolkata&interval=hour", "stats?interval=month"];
             let answers = routes.map(|route| node.api(&format!("GET /v1/{route}&from=2025-03-28&to=2025-04-02")).json);
+            assert!(answers.iter().all(|answer| answer["clicks"].is_u64()), "{}", node.log());
             (answers, site.run("stats export --from 2025-03-28 --to 2025-04-02").stdout)
         });
         assert_eq!(answers[0], answers[1]);
