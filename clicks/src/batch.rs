@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use shunt_engine::UnixSeconds;
@@ -50,10 +51,19 @@ pub(crate) struct Visit {
     pub clicks: u32,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Name {
-    pub domain: CompactString,
-    pub code: CompactString,
+/// Of a link.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Name<'a> {
+    pub domain: &'a str,
+    /// Canonical.
+    #[serde(serialize_with = "whole")]
+    pub path: &'a [u8],
+}
+
+/// Writes bytes in one piece, where serde would write them one by one.
+#[inline]
+pub(crate) fn whole<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -66,8 +76,8 @@ pub struct Batch {
     pub(crate) visits: Vec<Visit>,
     /// The link of each click, in the order of the visits.
     pub(crate) serials: Vec<u64>,
-    /// By serial. They are left out while the embedded store is the only sink.
-    pub(crate) names: Vec<(u64, Name)>,
+    /// A [`Name`] for each click, one after another. They are left out while the embedded store is the only sink.
+    pub(crate) names: Bytes,
     /// The busiest paths that had no link.
     pub(crate) misses: Vec<(CompactString, u64)>,
     /// The time and the hash of each line of a CDN's log that these clicks came from.
@@ -92,15 +102,20 @@ impl Batch {
         })
     }
 
-    pub(crate) fn name_of(&self, serial: u64) -> Option<&Name> {
-        self.names.binary_search_by_key(&serial, |(serial, _)| *serial).ok().map(|at| &self.names[at].1)
+    /// For each click. It does not end.
+    pub(crate) fn names(&self) -> impl Iterator<Item = Name<'_>> {
+        let mut rest = &self.names[..];
+        std::iter::repeat_with(move || {
+            let name;
+            (name, rest) = postcard::take_from_bytes(rest).unwrap_or_default();
+            name
+        })
     }
 
     /// About what it takes in memory.
     pub(crate) fn weight_bytes(&self) -> usize {
-        let names = self.names.iter().map(|(_, name)| name.domain.len() + name.code.len() + 64);
         8 * self.serials.len()
             + 96 * (self.visits.len() + self.contexts.len() + self.misses.len() + self.lines.len() + 4)
-            + names.sum::<usize>()
+            + self.names.len()
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use shunt_engine::{Key, UnixSeconds};
 use shunt_runtime::unix_now;
 
-use crate::batch::Link;
+use crate::batch::{Link, Name};
 use crate::error::Error;
 use crate::intake::Builder;
 use crate::pipeline::Clicks;
@@ -55,7 +55,8 @@ impl Clicks {
             let profile = classifier.profile(agent, Some((address.to_canonical(), referrer.as_bytes())));
             builder.start_visit(*second, link.account, profile);
             let domain = key.host.as_ref().map_or("", |host| host.as_str());
-            builder.click(link.serial, Some((domain, key.code.as_str().as_bytes())));
+            builder.name(Name { domain, path: key.code.as_str().as_bytes() });
+            builder.click(link.serial);
             builder.line(*second, *hash);
         }
         drop(classifier);

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use crate::change::{self, Put};
 use crate::domains::{Domain, DomainId, Domains};
 use crate::key::{Code, Hashes, Host, Key};
-use crate::link::{Link, Target};
+use crate::link::{Link, Rules, Target};
 use crate::path::{fold_case, without_slash};
 use crate::record::{self, Record};
 use crate::segment::Damage;
@@ -109,10 +109,16 @@ impl<'a> Draft<'a> {
         Ok(false)
     }
 
-    /// Starts to load what a look for `code` with no host will read.
-    pub fn prefetch(&mut self, code: &Code) {
-        let hashes = Hashes::new(self.domains.seed(DomainId::ANY), code.as_str().as_bytes(), &mut self.space);
-        self.view.shards.segments_of(hashes.home).iter().for_each(|segment| segment.prefetch_bucket(hashes.exact));
+    /// Loads what a look for each code with no host will read, so that their cache misses overlap.
+    pub fn prefetch<const N: usize>(&mut self, codes: &[Code; N]) {
+        let seed = self.domains.seed(DomainId::ANY);
+        let all = codes.each_ref().map(|code| Hashes::new(seed, code.as_str().as_bytes(), &mut self.space));
+        for hashes in all {
+            self.view.shards.segments_of(hashes.home).iter().for_each(|segment| segment.prefetch_bucket(hashes.exact));
+        }
+        for layer in self.view.delta.newest_first() {
+            std::hint::black_box(all.map(|hashes| layer.may_hold(hashes.exact)));
+        }
     }
 
     /// The committed patterns that match the same paths as the pattern `key`, as they stand in this draft.
@@ -143,14 +149,26 @@ impl<'a> Draft<'a> {
     /// Creates or replaces the link under `link.key`. A host not seen before becomes a domain that is not isolated.
     /// The code of a link with a pattern rank must be a valid [`crate::Pattern`].
     pub fn put(&mut self, link: &Link) -> Result<(), Damage> {
-        let domain = link.key.host.as_ref().map_or(DomainId::ANY, |host| {
+        self.put_parts(&link.key, &link.target, &link.rules, link.serial, &link.details)
+    }
+
+    /// [`Draft::put`], for a caller that holds the parts in another shape.
+    pub fn put_parts(
+        &mut self,
+        key: &Key,
+        target: &Target,
+        rules: &Rules,
+        serial: u64,
+        details: &[u8],
+    ) -> Result<(), Damage> {
+        let domain = key.host.as_ref().map_or(DomainId::ANY, |host| {
             self.domains.find(host.as_str().as_bytes()).unwrap_or_else(|| self.add_domain(host.clone(), false, None))
         });
-        let path = link.key.code.as_str().as_bytes();
+        let path = key.code.as_str().as_bytes();
         self.body.clear();
-        record::encode(&mut self.body, domain, path, link.serial, &link.rules, link.target.as_str().as_bytes());
-        self.put_body(domain, path, &link.details)?;
-        self.patterns += usize::from(link.rules.pattern_rank.is_some());
+        record::encode(&mut self.body, domain, path, serial, rules, target.as_str().as_bytes());
+        self.put_body(domain, path, details)?;
+        self.patterns += usize::from(rules.pattern_rank.is_some());
         Ok(())
     }
 

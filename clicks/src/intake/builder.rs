@@ -10,7 +10,7 @@ use crate::stats::Tally;
 
 /// A batch is written early once it has this many clicks, or names of this size.
 const CLICKS: usize = 64 << 10;
-const NAME_BYTES: usize = 4 << 20;
+const NAME_BYTES: usize = 2 << 20;
 /// Past this many in a batch, a new one loses its referrer.
 const CONTEXTS: usize = 8192;
 const MISSED_PATHS: usize = 200;
@@ -19,8 +19,7 @@ const MISSED_PATHS: usize = 200;
 pub(crate) struct Builder {
     batch: Batch,
     contexts: HashMap<Context, u32>,
-    names: HashMap<u64, Name>,
-    name_bytes: usize,
+    names: Vec<u8>,
     misses: Tally<CompactString, MISSED_PATHS>,
     visit_lost_detail: bool,
     clicks_without_detail: u64,
@@ -42,22 +41,17 @@ impl Builder {
         self.batch.visits.push(Visit { second, account, context, visitor, clicks: 0 });
     }
 
-    /// `name` is the link's domain and canonical path.
     #[inline(always)]
-    pub fn click(&mut self, serial: u64, name: Option<(&str, &[u8])>) {
+    pub fn click(&mut self, serial: u64) {
         self.batch.serials.push(serial);
         self.batch.visits.last_mut().expect("a visit comes before its clicks").clicks += 1;
         self.clicks_without_detail += u64::from(self.visit_lost_detail);
-        if let Some((domain, path)) = name {
-            self.name(serial, domain, path);
-        }
     }
 
-    fn name(&mut self, serial: u64, domain: &str, path: &[u8]) {
-        self.names.entry(serial).or_insert_with(|| {
-            self.name_bytes += domain.len() + path.len();
-            Name { domain: domain.into(), code: shunt_engine::Code::from_stored(path).to_text().into() }
-        });
+    /// For every click of the batch, or for none.
+    #[inline]
+    pub fn name(&mut self, name: Name<'_>) {
+        postcard::to_io(&name, &mut self.names).expect("a name is plain data");
     }
 
     pub fn miss(&mut self, host: &[u8], path: &[u8]) {
@@ -77,13 +71,11 @@ impl Builder {
     }
 
     pub fn is_full(&self) -> bool {
-        self.batch.serials.len() >= CLICKS || self.name_bytes >= NAME_BYTES
+        self.batch.serials.len() >= CLICKS || self.names.len() >= NAME_BYTES
     }
 
     /// The batch, and how many of its clicks lost detail.
     pub fn finish(self) -> (Batch, u64) {
-        let mut names: Vec<_> = self.names.into_iter().collect();
-        names.sort_unstable_by_key(|&(serial, _)| serial);
-        (Batch { names, misses: self.misses.top(), ..self.batch }, self.clicks_without_detail)
+        (Batch { names: self.names.into(), misses: self.misses.top(), ..self.batch }, self.clicks_without_detail)
     }
 }

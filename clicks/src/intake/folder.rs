@@ -37,10 +37,10 @@ impl Folder {
 }
 
 fn fold_records(mut records: &[u8], agents: &mut [Agent; 256], classifier: &mut Classifier, builder: &mut Builder) {
-    let (mut last_visit, mut name): (&[u8], _) = (&[], None);
+    let mut last_visit: &[u8] = &[];
     while !records.is_empty() {
         if let Some(([CLICK, serial @ ..], rest)) = records.split_first_chunk::<9>() {
-            builder.click(u64::from_le_bytes(*serial), name.take());
+            builder.click(u64::from_le_bytes(*serial));
             records = rest;
             continue;
         }
@@ -51,17 +51,17 @@ fn fold_records(mut records: &[u8], agents: &mut [Agent; 256], classifier: &mut 
             Record::Visit { second, account, agent_slot, detail } => {
                 last_visit = &bytes[..bytes.len() - rest.len()];
                 let detail = detail.map(|detail| {
-                    let address: [u8; 16] = detail.address.0.try_into().expect("a recorder wrote it");
-                    (Ipv6Addr::from(address).to_canonical(), detail.referrer.0)
+                    let address: [u8; 16] = detail.address.try_into().expect("a recorder wrote it");
+                    (Ipv6Addr::from(address).to_canonical(), detail.referrer)
                 });
                 builder.start_visit(second, account, classifier.profile(agents[usize::from(agent_slot)], detail));
             }
             Record::Agent { slot, hash, text } => {
-                agents[usize::from(slot)] = classifier.known_agent(u64::from_le_bytes(hash), text.0);
+                agents[usize::from(slot)] = classifier.known_agent(u64::from_le_bytes(hash), text);
                 last_visit = &[];
             }
-            Record::Name { domain, code } => name = Some((domain, code.0)),
-            Record::Miss { host, path } => builder.miss(host.0, path.0),
+            Record::Name(name) => builder.name(name),
+            Record::Miss { host, path } => builder.miss(host, path),
         }
     }
 }

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use shunt_engine::{Hit, UnixSeconds};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::batch::{Name, whole};
+
 const BUFFER_BYTES: usize = 64 << 10;
 /// For each worker. Only those that a backlog has needed take memory.
 const BUFFERS: usize = 256;
@@ -44,35 +46,25 @@ pub(super) enum Record<'a> {
     Agent {
         slot: u8,
         hash: [u8; 8],
-        text: Raw<'a>,
+        #[serde(serialize_with = "whole")]
+        text: &'a [u8],
     },
     /// Of the link of the next click.
-    Name {
-        domain: &'a str,
-        code: Raw<'a>,
-    },
+    Name(Name<'a>),
     Miss {
-        host: Raw<'a>,
-        path: Raw<'a>,
+        #[serde(serialize_with = "whole")]
+        host: &'a [u8],
+        #[serde(serialize_with = "whole")]
+        path: &'a [u8],
     },
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Detail<'a> {
-    pub address: Raw<'a>,
-    #[serde(borrow)]
-    pub referrer: Raw<'a>,
-}
-
-/// Written in one piece, where serde would write a slice byte by byte.
-#[derive(Deserialize)]
-pub(super) struct Raw<'a>(pub &'a [u8]);
-
-impl Serialize for Raw<'_> {
-    #[inline]
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
+    #[serde(serialize_with = "whole")]
+    pub address: &'a [u8],
+    #[serde(serialize_with = "whole")]
+    pub referrer: &'a [u8],
 }
 
 pub(super) struct Buffer {
@@ -226,7 +218,7 @@ impl Recorder {
         }
         let buffer = self.current.as_mut().expect("room was made");
         if self.settings.with_names {
-            buffer.push(&Record::Name { domain: hit.domain(), code: Raw(hit.code) });
+            buffer.push(&Record::Name(Name { domain: hit.domain(), path: hit.code }));
         }
         buffer.push_click(hit.serial);
     }
@@ -247,9 +239,9 @@ impl Recorder {
             IpAddr::V6(address) => address,
         };
         let (address, agent) = (Ipv6Addr::octets(&address), first(AGENT_BYTES, visitor.agent));
-        let detail = Detail { address: Raw(&address), referrer: first(ADDRESS_BYTES, visitor.referrer) };
+        let detail = Detail { address: &address, referrer: first(ADDRESS_BYTES, visitor.referrer) };
         let detail = (!self.is_short_of_room()).then_some(detail);
-        let (buffer, hash) = (self.current.as_mut().expect("room was made"), xxh3_64(agent.0));
+        let (buffer, hash) = (self.current.as_mut().expect("room was made"), xxh3_64(agent));
         let slot = hash as u8;
         if std::mem::replace(&mut self.agents[usize::from(slot)], hash) != hash {
             buffer.push(&Record::Agent { slot, hash: hash.to_le_bytes(), text: agent });
@@ -296,6 +288,6 @@ impl Drop for Recorder {
     }
 }
 
-fn first(most: usize, text: &[u8]) -> Raw<'_> {
-    Raw(&text[..text.len().min(most)])
+fn first(most: usize, text: &[u8]) -> &[u8] {
+    &text[..text.len().min(most)]
 }

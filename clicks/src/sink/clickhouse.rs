@@ -123,7 +123,7 @@ impl Sink for ClickHouse {
 fn write_binary(row: &Row<'_>, out: &mut Vec<u8>) {
     let visitors: Vec<[u8; 4]> = row.visitors.iter().map(|visitor| visitor.to_le_bytes()).collect();
     let (time, names) =
-        ((row.time as u32).to_le_bytes(), [row.domain, row.code, row.country, row.referrer, row.device]);
+        ((row.time as u32).to_le_bytes(), [row.domain, &row.code, row.country, row.referrer, row.device]);
     let end = (row.bot, row.clicks.to_le_bytes(), visitors, row.batch, row.row.to_le_bytes());
     postcard::to_io(&(time, &row.account, row.link.to_le_bytes(), names, end), out).expect("a row is plain data");
 }

@@ -1,9 +1,9 @@
 //! A batch as the rows that other programs get. The same batch always gives the same rows.
 
 use serde::Serialize;
-use shunt_engine::UnixSeconds;
+use shunt_engine::{Code, UnixSeconds};
 
-use crate::batch::{Batch, Device, Visit};
+use crate::batch::{Batch, Device, Name, Visit};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Grain {
@@ -23,7 +23,7 @@ pub(super) struct Row<'a> {
     pub account: String,
     pub link: u64,
     pub domain: &'a str,
-    pub code: &'a str,
+    pub code: String,
     pub country: &'a str,
     pub referrer: &'a str,
     pub device: &'a str,
@@ -58,10 +58,10 @@ pub(super) struct Rows<'a> {
     batch: &'a Batch,
     id: String,
     grain: Grain,
-    clicks: Vec<(u64, &'a Visit)>,
+    clicks: Vec<(u64, &'a Visit, Name<'a>)>,
 }
 
-fn cell(&(serial, visit): &(u64, &Visit)) -> (u64, u64, u32) {
+fn cell(&(serial, visit, _): &(u64, &Visit, Name<'_>)) -> (u64, u64, u32) {
     (serial, visit.second / 60, visit.context)
 }
 
@@ -69,7 +69,8 @@ impl<'a> Rows<'a> {
     pub fn of(batch: &'a Batch, grain: Grain) -> Self {
         let clicks =
             batch.visits().flat_map(|(visit, places)| batch.serials[places].iter().map(move |&it| (it, visit)));
-        let mut clicks: Vec<_> = clicks.collect();
+        let mut clicks: Vec<_> =
+            clicks.zip(batch.names()).map(|((serial, visit), name)| (serial, visit, name)).collect();
         if grain == Grain::Minutes {
             clicks.sort_by_key(cell);
         }
@@ -79,17 +80,17 @@ impl<'a> Rows<'a> {
     pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
         let groups = self.clicks.chunk_by(|a, b| self.grain == Grain::Minutes && cell(a) == cell(b));
         groups.flat_map(|group| group.chunks(CLICKS_PER_ROW)).zip(0..).map(|(clicks, row)| {
-            let (serial, visit) = clicks[0];
-            let (name, context) = (self.batch.name_of(serial), &self.batch.contexts[visit.context as usize]);
-            let mut visitors: Vec<u32> = clicks.iter().filter_map(|(_, visit)| visit.visitor).collect();
+            let (serial, visit, name) = clicks[0];
+            let context = &self.batch.contexts[visit.context as usize];
+            let mut visitors: Vec<u32> = clicks.iter().filter_map(|(_, visit, _)| visit.visitor).collect();
             visitors.sort_unstable();
             visitors.dedup();
             Row {
                 time: if self.grain == Grain::Minutes { visit.second / 60 * 60 } else { visit.second },
                 account: account_name(visit.account),
                 link: serial,
-                domain: name.map_or("", |name| &name.domain),
-                code: name.map_or("", |name| &name.code),
+                domain: name.domain,
+                code: Code::from_stored(name.path).to_text(),
                 country: &context.country,
                 referrer: &context.referrer,
                 device: context.device.name(),

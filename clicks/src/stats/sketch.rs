@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::whole;
+
 /// The standard error is 0.57%.
 const INDEX_BITS: u32 = 15;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -23,10 +25,6 @@ pub(super) struct Sketch {
 pub(super) enum Stored<'a> {
     Hashes(#[serde(serialize_with = "whole")] &'a [u8]),
     Ranks(#[serde(serialize_with = "whole")] &'a [u8]),
-}
-
-fn whole<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
 }
 
 impl Sketch {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use shunt_runtime::Stop;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Name};
 use crate::error::Error;
 use crate::intake::{Builder, Classifier};
 use crate::sink::Sink;
@@ -45,7 +45,8 @@ fn batch_of(clicks: &[Click]) -> Batch {
             let referrer = format!("https://r{}.example/", click.referrer);
             let profile = classifier.profile(agent, Some(([192, 0, 2, click.visitor].into(), referrer.as_bytes())));
             builder.start_visit(click.second, click.account(), profile);
-            builder.click(click.serial, Some(("", click.serial.to_string().as_bytes())));
+            builder.name(Name { domain: "", path: click.serial.to_string().as_bytes() });
+            builder.click(click.serial);
         }
     });
     Batch { made_at: START, ..builder.finish().0 }

@@ -4,7 +4,7 @@ use compact_str::ToCompactString;
 use shunt_engine::limits::PATTERNS;
 use shunt_engine::{Code, Host, Key, Rules};
 
-use super::kept::{Details, Kept};
+use super::kept::Kept;
 use super::mint::CodeStyle;
 use super::request::NewLink;
 use super::words;
@@ -32,7 +32,10 @@ impl Changes<'_> {
     ) -> Result<Vec<Result<Created, Error>>, Error> {
         let mut allowance = self.allowance(caller)?;
         self.touched.reserve(requests.len());
-        let results = requests.into_iter().map(|new| self.create_one(caller, new?, &mut allowance)).collect();
+        let mut results = Vec::with_capacity(requests.len());
+        for new in requests {
+            results.push(new.and_then(|new| self.create_one(caller, new, &mut allowance)));
+        }
         if !self.touched.is_empty() {
             self.record_usage(&allowance);
         }
@@ -40,9 +43,10 @@ impl Changes<'_> {
         Ok(results)
     }
 
+    #[inline(always)]
     fn create_one(&mut self, caller: &Caller, new: NewLink, allowance: &mut Allowance) -> Result<Created, Error> {
-        let NewLink { target, host, alias, is_pattern, style, length, dedupe, rules, details } = new;
-        let details = Details { created_at: self.now, owner: caller.account, ..details };
+        let NewLink { target, host, alias, is_pattern, style, length, dedupe, rules, mut details } = new;
+        (details.created_at, details.owner) = (self.now, caller.account);
         allowance.check_domain(host.as_ref())?;
         self.judge.check_target(caller, &target)?;
         if dedupe && let Some(link) = self.made_by_same_request(&details)? {
@@ -60,14 +64,14 @@ impl Changes<'_> {
                     return Err(Error::Taken(key));
                 }
                 self.check_near_codes(caller.account, &key, rules.ignore_case, is_pattern)?;
-                (key, old)
+                (key, old.map(Box::new))
             }
             None => (self.mint(host, style, length)?, None),
         };
         let pattern_rank = is_pattern.then(|| self.rank_new_pattern()).transpose().in_field("alias")?;
-        let link =
+        let mut link =
             Kept { key, target, rules: Rules { pattern_rank, ..rules }, serial: self.draft.next_serial(), details };
-        let link = self.save(old.as_ref(), link)?;
+        self.save(old.as_deref(), &mut link)?;
         allowance.spend();
         self.touched.push(link.key.to_compact_string());
         Ok(Created { link, is_new: true })

@@ -93,7 +93,7 @@ impl Changes<'_> {
         if new.target != old.target || new.rules != old.rules {
             new.details.fingerprint = None;
         }
-        self.save(Some(old), new)
+        self.save(Some(old), &mut new).map(|()| new)
     }
 
     fn own_link(&mut self, caller: &Caller, key: &Key, if_match: Option<&str>) -> Result<Kept, Error> {

@@ -1,7 +1,7 @@
 //! Applies rows of a redirect list. These types are also the body and the answer of the import route.
 
 use serde::{Deserialize, Serialize};
-use shunt_engine::{Code, Host, Key, Link, Pattern, Rules, Status, Target};
+use shunt_engine::{Code, Host, Key, Pattern, Rules, Status, Target};
 use utoipa::ToSchema;
 
 use super::address::parse_target;
@@ -236,19 +236,16 @@ impl Run<'_, '_> {
     /// What [`Changes::save`] would do for a link that needs no more than its place in one list.
     fn write_plain(&mut self, key: Key, target: Target, rules: ImportRules) -> Result<(), Error> {
         self.changes.judge.check_lists(&target)?;
-        let (serial, details) = (self.changes.draft.next_serial(), std::mem::take(&mut self.details));
-        let link = Link { key, target, rules: rules.over(Rules::default(), None), serial, details };
-        let put = self.changes.draft.put(&link);
-        self.details = link.details;
-        put?;
-        self.plain.add(self.changes, serial, &link.key)
+        let serial = self.changes.draft.next_serial();
+        self.changes.draft.put_parts(&key, &target, &rules.over(Rules::default(), None), serial, &self.details)?;
+        self.plain.add(self.changes, serial, &key)
     }
 
     /// A pattern that stays as it is still takes its line's place in the order.
     fn keep(&mut self, old: &Kept) -> Result<(), Error> {
         let pattern_rank = old.rules.pattern_rank.map(|rank| self.rank_after_last(rank));
         if pattern_rank != old.rules.pattern_rank && !self.dry_run {
-            self.changes.save(Some(old), Kept { rules: Rules { pattern_rank, ..old.rules }, ..old.clone() })?;
+            self.changes.save(Some(old), &mut Kept { rules: Rules { pattern_rank, ..old.rules }, ..old.clone() })?;
         }
         Ok(())
     }
@@ -280,8 +277,7 @@ impl Run<'_, '_> {
         let (serial, details) =
             (self.changes.draft.next_serial(), Details { created_at: self.changes.now, ..Details::default() });
         self.changes
-            .save(old.as_ref(), Kept { key, target, rules: rules.over(Rules::default(), rank), serial, details })
-            .map(drop)
+            .save(old.as_ref(), &mut Kept { key, target, rules: rules.over(Rules::default(), rank), serial, details })
     }
 
     fn rank_after_last(&mut self, rank: u64) -> u64 {

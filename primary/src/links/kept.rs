@@ -78,26 +78,22 @@ impl Changes<'_> {
     }
 
     /// Puts `new` in the place of `old`, and keeps the listings, the sweeper's queue and the events in step.
-    pub(crate) fn save(&mut self, old: Option<&Kept>, new: Kept) -> Result<Kept, Error> {
-        let Kept { key, target, mut rules, serial, mut details } = new;
-        rules.account = details.owner.into();
-        details.reuses_code |= old.is_some_and(|old| old.serial != serial);
-        let mut link = Link { key, target, rules, serial, details: std::mem::take(&mut self.details_space) };
-        link.details.clear();
-        append(&mut link.details, &details);
-        self.draft.put(&link)?;
-        self.details_space = link.details;
-        let new = Kept { key: link.key, target: link.target, rules, serial, details };
+    pub(crate) fn save(&mut self, old: Option<&Kept>, new: &mut Kept) -> Result<(), Error> {
+        new.rules.account = new.details.owner.into();
+        new.details.reuses_code |= old.is_some_and(|old| old.serial != new.serial);
+        let (new, serial) = (&*new, new.serial);
+        self.details_space.clear();
+        append(&mut self.details_space, &new.details);
+        self.draft.put_parts(&new.key, &new.target, &new.rules, serial, &self.details_space)?;
 
         old.map_or(Ok(()), |old| self.announce_unswept_expiry(old))?;
-        self.relist(old, &new)?;
-        self.refile_fingerprint(old, &new)?;
+        self.relist(old, new)?;
+        self.refile_fingerprint(old, new)?;
         let same = old.filter(|old| old.serial == serial);
         let wakes = |link: &Kept| link.rules.ends_at().filter(|_| !link.rules.disabled && !link.details.retired);
-        if let Some(end) = wakes(&new).filter(|&end| same.and_then(wakes) != Some(end)) {
+        if let Some(end) = wakes(new).filter(|&end| same.and_then(wakes) != Some(end)) {
             self.schedule(end, &Due::End(new.key.clone(), end));
         }
-        self.announce_change(same, &new)?;
-        Ok(new)
+        self.announce_change(same, new)
     }
 }

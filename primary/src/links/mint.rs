@@ -74,7 +74,7 @@ impl Minter {
         let (first, codes) = self.ahead.get_or_insert_with(|| {
             let numbers = std::array::from_fn(|step| u128::from(counter + step as u64));
             let codes = self.permutation.apply(numbers, length).map(|number| spell(digits(number, length)));
-            codes.iter().for_each(|code| draft.prefetch(code));
+            draft.prefetch(&codes);
             (counter, codes)
         });
         codes[(counter - *first) as usize].clone()

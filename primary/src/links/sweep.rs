@@ -96,7 +96,7 @@ impl Changes<'_> {
             self.schedule(retires_at, &Due::Retire(link.key, end));
             return Ok(());
         }
-        let marker = Kept {
+        let mut marker = Kept {
             key: link.key.clone(),
             target: "/".to_owned().try_into().expect("a slash is a target"),
             // So long ago that visitors get 404, whatever `gone_seconds` becomes.
@@ -104,6 +104,6 @@ impl Changes<'_> {
             serial: link.serial,
             details: Details { owner: link.details.owner, retired: true, ..Details::default() },
         };
-        self.save(Some(&link), marker).map(drop)
+        self.save(Some(&link), &mut marker)
     }
 }
