@@ -1,13 +1,13 @@
 //! Durable creates over HTTP, beside Redis's `SET NX` with a sync for every write.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use shunt_server::Driver;
 
 use crate::links::Set;
@@ -16,7 +16,7 @@ use crate::machine::{Machine, output_of};
 use crate::peer::{ADMIN_KEY, Files, Peer};
 
 const CONNECTIONS: &str = "64";
-const BATCH: usize = 1000;
+pub const BATCH: usize = 1000;
 /// Different requests that wrk goes round.
 const REQUESTS: usize = 64;
 
@@ -29,7 +29,7 @@ pub struct Creates {
 }
 
 pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds: u32) -> Result<Creates> {
-    let redis = Redis::start(machine, &files.folder, set)?;
+    let redis = Redis::start(machine.on_server_core(&machine.redis), &files.folder, set)?;
     let mut creates = Creates::default();
     for round in 1..=rounds {
         eprintln!("creates, round {round} of {rounds}");
@@ -39,20 +39,23 @@ pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds
         let shunt = Peer::Shunt(Driver::Uring).start(machine, files, Work::KeepAlive, &set.links[0])?;
         shunt.cpu_once_idle()?;
         for (rates, batch) in [(&mut creates.single, None), (&mut creates.batched, Some(BATCH))] {
-            rates.push(post_links(machine, &format!("http://{}", shunt.control), &files.folder, set, batch, seconds)?);
+            let (links, seconds) =
+                post_links(machine, &format!("http://{}", shunt.control), &files.folder, set, batch, seconds)?;
+            rates.push(links / seconds);
         }
     }
     Ok(creates)
 }
 
-fn post_links(
+/// Returns how many were made, and in how many seconds.
+pub fn post_links(
     machine: &Machine,
     url: &str,
     folder: &Path,
     set: &Set,
     batch: Option<usize>,
     seconds: u32,
-) -> Result<f64> {
+) -> Result<(f64, f64)> {
     // A real target is seldom sent twice, so there are more of these than one round uses.
     let links = set.links.iter().cycle().map(|link| format!(r#"{{"long_url":"{}"}}"#, link.target));
     let links: Vec<String> = links.take(4 * REQUESTS * BATCH).collect();
@@ -69,48 +72,67 @@ fn post_links(
     let report = output_of(&mut wrk)?;
     let [answers, microseconds, refusals, failures] = counts(&report)?;
     ensure!(refusals == 0.0 && failures == 0.0, "creates failed:\n{report}");
-    Ok(answers * batch.unwrap_or(1) as f64 * 1e6 / microseconds)
+    Ok((answers * batch.unwrap_or(1) as f64, microseconds / 1e6))
 }
 
 /// Killed when dropped.
-struct Redis {
+pub struct Redis {
     child: Child,
-    port: String,
+    pub address: SocketAddr,
 }
 
 impl Redis {
     /// With as many keys as the set has links.
-    fn start(machine: &Machine, folder: &Path, set: &Set) -> Result<Self> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
-        let mut command = machine.on_server_core(&machine.redis);
-        command.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--enable-debug-command", "local"]);
-        command.args(["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0", "--dir"]);
-        let redis = Self { child: command.arg(folder).stdout(Stdio::null()).spawn()?, port };
-        let (count, bytes) = (set.links.len().to_string(), set.links[0].target.len().to_string());
-        let fill = || {
-            output_of(Command::new("redis-cli").args([
-                "-e",
-                "-p",
-                &redis.port,
-                "debug",
-                "populate",
-                &count,
-                "old",
-                &bytes,
-            ]))
-        };
-        (0..100).fold(fill(), |filled, _| {
-            filled.or_else(|_| {
-                sleep(Duration::from_millis(100));
-                fill()
-            })
-        })?;
+    pub fn start(command: Command, folder: &Path, set: &Set) -> Result<Self> {
+        let redis = Self::launch(command, folder, "always")?;
+        redis.order(&format!("debug populate {} old {}", set.links.len(), set.links[0].target.len()), "OK")?;
         Ok(redis)
+    }
+
+    /// Like an edge, it logs what it gets and does not wait for the disk. Returns once it is in sync.
+    pub fn replica(&self, command: Command, folder: &Path) -> Result<Self> {
+        let replica = Self::launch(command, folder, "no")?;
+        replica.order(&format!("replicaof 127.0.0.1 {}", self.address.port()), "OK")?;
+        replica.order("info replication", "master_link_status:up")?;
+        replica.order("info persistence", "aof_rewrite_in_progress:0")?;
+        Ok(replica)
+    }
+
+    fn launch(mut command: Command, folder: &Path, sync: &str) -> Result<Self> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        fs::create_dir_all(folder)?;
+        command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
+        command.args(["--enable-debug-command", "local", "--repl-diskless-sync-delay", "0", "--appendonly", "yes"]);
+        command.args(["--appendfsync", sync, "--auto-aof-rewrite-percentage", "0", "--dir"]).arg(folder);
+        Ok(Self { child: command.stdout(Stdio::null()).spawn()?, address })
+    }
+
+    /// Repeats it until the answer holds `wanted`.
+    fn order(&self, words: &str, wanted: &str) -> Result<()> {
+        for _ in 0..600 {
+            let mut command = Command::new("redis-cli");
+            command.args(["-e", "-p", &self.address.port().to_string()]).args(words.split(' '));
+            if output_of(&mut command).is_ok_and(|answer| answer.contains(wanted)) {
+                return Ok(());
+            }
+            sleep(Duration::from_millis(100));
+        }
+        bail!("Redis did not answer `{words}` with `{wanted}`")
     }
 
     fn set_keys(&self, machine: &Machine, count: usize, target: &str) -> Result<f64> {
         let mut command = machine.on_client_core(Path::new("redis-benchmark"));
-        command.args(["-p", &self.port, "-c", CONNECTIONS, "-n", &count.to_string(), "-r", "2000000000", "--csv"]);
+        command.args([
+            "-p",
+            &self.address.port().to_string(),
+            "-c",
+            CONNECTIONS,
+            "-n",
+            &count.to_string(),
+            "-r",
+            "2000000000",
+            "--csv",
+        ]);
         let report = output_of(command.args(["SET", "__rand_int__", target, "NX"]))?;
         let rate = report.lines().find(|line| line.starts_with("\"SET")).and_then(|line| line.split("\",\"").nth(1));
         rate.and_then(|rate| rate.parse().ok()).with_context(|| format!("cannot read:\n{report}"))

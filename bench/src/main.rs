@@ -1,6 +1,7 @@
 //! Measures shunt beside its peers, by the method of `docs/performance.md`, and writes a table and a plot.
 
 mod clicks;
+mod cluster;
 mod creates;
 mod floor;
 mod links;
@@ -52,6 +53,10 @@ struct Arguments {
     #[arg(long)]
     clicks: bool,
 
+    /// Measure edges and voters too, when --only is given
+    #[arg(long)]
+    cluster: bool,
+
     /// Where results.md and results.svg go
     #[arg(long, value_name = "DIR", default_value = "target/bench")]
     out: PathBuf,
@@ -80,6 +85,7 @@ fn main() -> Result<()> {
         seconds: arguments.seconds,
         creates: arguments.creates || arguments.only.is_empty(),
         clicks: arguments.clicks || arguments.only.is_empty(),
+        cluster: arguments.cluster || arguments.only.is_empty(),
         works: Work::ALL
             .into_iter()
             .filter(|work| arguments.only.is_empty() || arguments.only.contains(work))

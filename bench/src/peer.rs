@@ -152,10 +152,7 @@ impl Running {
     }
 
     pub fn cpu(&self) -> Result<CpuSeconds> {
-        let seconds =
-            |field| Ok::<_, anyhow::Error>(self.statistic(field)? / rustix::param::clock_ticks_per_second() as f64);
-        let (user, system) = (seconds(14)?, seconds(15)?);
-        Ok(CpuSeconds { user, total: user + system })
+        cpu_of(&self.child)
     }
 
     /// Clicks counted, those of them that lost their detail, and those not counted.
@@ -197,15 +194,21 @@ impl Running {
 
     /// Mapped pages included.
     pub fn resident_bytes(&self) -> Result<f64> {
-        Ok(self.statistic(24)? * rustix::param::page_size() as f64)
+        Ok(statistic(&self.child, 24)? * rustix::param::page_size() as f64)
     }
+}
 
-    /// A field of `/proc/PID/stat`, numbered as in its manual.
-    fn statistic(&self, field: usize) -> Result<f64> {
-        let line = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let after_name = line.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(field - 3));
-        Ok(after_name.context("an unknown layout of /proc")?.parse()?)
-    }
+pub fn cpu_of(process: &Child) -> Result<CpuSeconds> {
+    let [user, system] = [statistic(process, 14)?, statistic(process, 15)?]
+        .map(|ticks| ticks / rustix::param::clock_ticks_per_second() as f64);
+    Ok(CpuSeconds { user, total: user + system })
+}
+
+/// A field of `/proc/PID/stat`, numbered as in its manual.
+fn statistic(process: &Child, field: usize) -> Result<f64> {
+    let line = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
+    let after_name = line.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(field - 3));
+    Ok(after_name.context("an unknown layout of /proc")?.parse()?)
 }
 
 impl Drop for Running {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use shunt_server::Driver;
 
+use crate::cluster::{ManyEdges, Replication};
 use crate::creates::Creates;
 use crate::load::Work;
 use crate::machine::Machine;
@@ -116,7 +117,16 @@ pub fn markdown(machine: &Machine, plan: &Plan, results: &Results) -> String {
         "{}. {links} links; medians of {rounds} rounds of {seconds} s, with their ranges.\n",
         machine.describe()
     );
-    [intro, targets(plan, results), loads(plan, results), starts(results), clicks(results), creates(results)].join("\n")
+    [
+        intro,
+        targets(plan, results),
+        loads(plan, results),
+        starts(results),
+        clicks(results),
+        creates(results),
+        replication(results),
+    ]
+    .join("\n")
 }
 
 fn targets(plan: &Plan, results: &Results) -> String {
@@ -189,6 +199,37 @@ fn creates(results: &Results) -> String {
         Some([name.to_owned(), figure(median(rates)?)].into_iter().chain(judged.unwrap_or_default()).collect())
     });
     table(&["Durable creates, 64 connections", "Links a second", "Target", "Times Redis"], rows)
+}
+
+fn replication(results: &Results) -> String {
+    let Replication { lag_ms, creates, many_edges: Some(many) } = &results.replication else { return String::new() };
+    let middle = |values: &Vec<f64>| figure(median(values).unwrap_or(0.0));
+    let judged = [Vec::new(), vec!["≤ 2".into(), verdict(&ratios(&lag_ms[1][1], &lag_ms[0][1]), Bound::AtMost(2.0))]];
+    let lags =
+        ["a Redis replica", "an edge"].into_iter().zip(lag_ms).zip(judged).map(|((name, figures), mut judged)| {
+            judged.resize(2, String::new());
+            [name.to_owned()].into_iter().chain(figures.iter().map(middle)).chain(judged).collect()
+        });
+    let lags = table(
+        &["From acknowledged to served by", "Median, ms", "p99, ms", "Writes a second", "Target", "Times Redis's p99"],
+        lags,
+    );
+    let costs = ["one a request", "1,000 a request"].into_iter().zip(creates).map(|(name, [single, leader])| {
+        vec![
+            name.into(),
+            middle(single),
+            middle(leader),
+            "≥ 0.5".into(),
+            verdict(&ratios(leader, single), Bound::AtLeast(0.5)),
+        ]
+    });
+    let costs = table(&["Creates for each CPU-second", "A single node", "A leader of three", "Target", "Share"], costs);
+    let ManyEdges { edges, links, sync_seconds, creates_per_second, wait_ms } = *many;
+    let [sync, rate, wait] = [sync_seconds, creates_per_second, wait_ms].map(figure);
+    format!(
+        "{lags}\n{costs}\n{edges} edges on the same two cores start and fetch {links} links in {sync} s. Their primary then takes \
+         {rate} creates a second, after which all have its digest. A create with `?wait=edges` takes {wait} ms.\n"
+    )
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use shunt_server::Driver;
 
 use crate::clicks::{self, ClickCost};
+use crate::cluster::{self, Replication};
 use crate::creates::{self, Creates};
 use crate::links::{self, Set};
 use crate::load::{Load, Sample, Work};
@@ -26,6 +27,7 @@ pub struct Plan {
     pub works: Vec<Work>,
     pub creates: bool,
     pub clicks: bool,
+    pub cluster: bool,
 }
 
 /// Each list has a value for each round.
@@ -50,6 +52,7 @@ pub struct Results {
     pub one_core_import_seconds: Vec<f64>,
     pub creates: Creates,
     pub clicks: Vec<ClickCost>,
+    pub replication: Replication,
 }
 
 impl Results {
@@ -84,6 +87,7 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         one_core_import_seconds: Vec::new(),
         creates: Creates::default(),
         clicks: Vec::new(),
+        replication: Replication::default(),
     };
     let mut run = Run { machine, files, set, peers, servers: Vec::new(), results };
 
@@ -115,6 +119,9 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
     }
     if plan.creates {
         run.results.creates = creates::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
+    }
+    if plan.cluster {
+        run.results.replication = cluster::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
     }
     Ok(run.results)
 }

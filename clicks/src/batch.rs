@@ -68,9 +68,14 @@ pub(crate) fn whole<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
-    /// Drawn at each start. With the sequence, it tells this batch from any other node's too.
+    /// Drawn at each start of the node that made it. With `born`, it tells this batch from every other.
     pub(crate) incarnation: u64,
+    /// Its sequence in that node's spool.
+    pub(crate) born: u64,
+    /// In the spool that holds it.
     pub(crate) sequence: u64,
+    /// The number of the parcel that brought it through the log, or 0.
+    pub(crate) parcel: u64,
     pub(crate) made_at: UnixSeconds,
     pub(crate) contexts: Vec<Context>,
     pub(crate) visits: Vec<Visit>,
@@ -91,7 +96,7 @@ impl Batch {
     }
 
     pub fn id(&self) -> String {
-        format!("{:016x}-{}", self.incarnation, self.sequence)
+        format!("{:016x}-{}", self.incarnation, self.born)
     }
 
     /// Each with the places of its clicks in `serials`.

@@ -13,6 +13,10 @@ pub enum Error {
     #[error("{0}")]
     Remote(String),
 
+    /// The log did not take a write.
+    #[error("{0}")]
+    Cluster(String),
+
     #[error("the stats store is behind, and must catch up first")]
     Behind,
 

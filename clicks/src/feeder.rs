@@ -7,12 +7,15 @@ use shunt_engine::UnixSeconds;
 use shunt_runtime::Stop;
 
 use crate::batch::Batch;
+use crate::cluster::Cluster;
 use crate::error::Error;
 use crate::sink::Sink;
 use crate::spool::{Cursor, Place, Spool};
 
 /// One delivery takes no further batch past this size.
 const DELIVERY_BYTES: usize = 2 << 20;
+/// How often a voter that does not lead looks at how far the leader has got.
+const FOLLOWING: Duration = Duration::from_millis(250);
 
 /// What others may see of a feeder.
 #[derive(Default)]
@@ -66,6 +69,8 @@ pub(crate) struct Feeder {
     saved: Cursor,
     pub standing: Arc<Standing>,
     pub stop: Stop,
+    /// On a voter. Only the leader delivers, and the others move their cursors after it.
+    pub cluster: Option<Arc<dyn Cluster>>,
 }
 
 impl Drop for Feeder {
@@ -79,7 +84,7 @@ impl Feeder {
     pub fn new(name: String, sink: Box<dyn Sink>, spool: Arc<Spool>) -> Result<Self, Error> {
         let (cursor, standing) = (spool.cursor(&name)?, Arc::<Standing>::default());
         *standing.progress() = Progress { place: cursor.place, saved: cursor.place.sequence, ..Progress::default() };
-        Ok(Self { name, sink, spool, saved: cursor.clone(), cursor, standing, stop: Stop::default() })
+        Ok(Self { name, sink, spool, saved: cursor.clone(), cursor, standing, stop: Stop::default(), cluster: None })
     }
 
     pub fn name(&self) -> &str {
@@ -87,7 +92,23 @@ impl Feeder {
     }
 
     pub fn wait(&self, most: Duration) {
-        self.spool.wait(self.cursor.place, most);
+        match self.leads() {
+            true => self.spool.wait(self.cursor.place, most),
+            false => _ = self.stop.pause(FOLLOWING),
+        }
+    }
+
+    pub fn longest_pause(&self) -> Duration {
+        self.sink.longest_pause()
+    }
+
+    fn leads(&self) -> bool {
+        self.cluster.as_ref().is_none_or(|cluster| cluster.leads())
+    }
+
+    /// The sequence before which some leader has delivered all.
+    fn shared_place(&self) -> Result<u64, Error> {
+        self.cluster.as_ref().map_or(Ok(0), |cluster| cluster.sink_place(&self.name))
     }
 
     /// Makes one delivery. Returns whether there was anything to deliver.
@@ -102,7 +123,17 @@ impl Feeder {
 
     fn deliver(&mut self) -> Result<bool, Error> {
         let (start, mut batches, mut bytes) = (self.cursor.place, Vec::<Arc<Batch>>::new(), 0);
-        self.skip_to(self.spool.resume(start));
+        // In this order: a node that has just come to lead has by then applied the last leader's note.
+        let (leads, shared_place) = (self.leads(), self.shared_place()?);
+        while self.cursor.place.sequence < shared_place
+            && let Some((_, after)) = self.spool.read(self.spool.resume(self.cursor.place))?
+        {
+            self.move_to(after);
+        }
+        if !leads || self.cursor.place.sequence < shared_place {
+            return Ok(false);
+        }
+        self.skip_to(self.spool.resume(self.cursor.place));
         let mut end = self.cursor.place;
         while batches.len() < self.sink.appetite() && bytes < DELIVERY_BYTES {
             match self.spool.read(end)? {
@@ -142,9 +173,15 @@ impl Feeder {
     fn save(&mut self) -> Result<(), Error> {
         if self.sink.settle()? && self.cursor != self.saved {
             self.saved = self.spool.save_cursor(&self.name, self.cursor.clone())?;
-            self.standing.progress().saved = self.saved.place.sequence;
-            self.standing.moved.notify_all();
         }
+        let sequence = self.saved.place.sequence;
+        if let Some(cluster) = self.cluster.as_ref().filter(|cluster| cluster.leads())
+            && sequence > self.shared_place()?
+        {
+            cluster.note_sink_place(&self.name, sequence)?;
+        }
+        self.standing.progress().saved = sequence;
+        self.standing.moved.notify_all();
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use shunt_engine::{Key, UnixSeconds};
 use shunt_runtime::unix_now;
 
 use crate::batch::{Link, Name};
+use crate::cluster::Parcel;
 use crate::error::Error;
 use crate::intake::Builder;
 use crate::pipeline::Clicks;
@@ -37,6 +38,8 @@ impl Clicks {
     /// Returns once they are durable. A line's hash is stored in the batch of its click, so it counts once.
     pub fn add_logged(&self, mut clicks: Vec<Logged>) -> Result<Added, Error> {
         let _one_at_a_time = self.logs.lock().expect("no holder panics");
+        // An earlier try that had no answer is decided by now.
+        self.cluster.iter().try_for_each(|cluster| cluster.commit(None))?;
         if !self.await_store(CATCH_UP) {
             return Err(Error::Behind);
         }
@@ -49,7 +52,7 @@ impl Clicks {
         let mut seen = self.store.seen_lines(&lines)?.into_iter();
         clicks.retain(|_| seen.next() == Some(false));
 
-        let (mut builder, mut classifier) = (Builder::default(), self.classifier.lock().expect("no holder panics"));
+        let (mut builder, mut classifier) = (Builder::default(), self.counter.classifier());
         for Logged { second, hash, link, key, address, agent, referrer } in &clicks {
             let agent = classifier.agent(agent.as_bytes());
             let profile = classifier.profile(agent, Some((address.to_canonical(), referrer.as_bytes())));
@@ -60,8 +63,10 @@ impl Clicks {
             builder.line(*second, *hash);
         }
         drop(classifier);
-        if !builder.is_empty() {
-            self.append(&mut builder.finish())?;
+        match &self.cluster {
+            _ if builder.is_empty() => {}
+            Some(cluster) => cluster.commit(Some(Parcel::of_unspooled(builder.finish().0)?))?,
+            None => self.counter.append(&mut builder.finish())?,
         }
         let counted = clicks.len();
         Ok(Added { counted: counted as u64, repeated: (young - counted) as u64, too_old: (given - young) as u64 })

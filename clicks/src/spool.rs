@@ -1,11 +1,12 @@
 //! The batches that some sink has not yet taken, in files that are appended to and removed whole.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use shunt_snapshot::{Disk, DiskFile, Error, Sealed};
+use shunt_snapshot::{Disk, DiskFile, Error, Sealed, Shelved};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::batch::Batch;
@@ -15,7 +16,7 @@ const CURSOR: Sealed = Sealed { magic: *b"shuntcur", version: 1 };
 const FILE_SUFFIX: &str = ".spool";
 const CURSOR_SUFFIX: &str = ".cursor";
 /// The sealed place of a file's first batch.
-const HEADER_BYTES: u64 = 56;
+const HEADER_BYTES: u64 = 64;
 /// A length and a checksum.
 const FRAME_HEADER_BYTES: u64 = 12;
 const MOST_FILE_BYTES: u64 = 16 << 20;
@@ -34,6 +35,9 @@ pub(crate) struct Place {
     /// In all the batches before it.
     #[serde(with = "postcard::fixint::le")]
     pub clicks: u64,
+    /// The number of the last parcel before it.
+    #[serde(with = "postcard::fixint::le")]
+    pub parcel: u64,
 }
 
 /// How far a sink has safely got.
@@ -123,6 +127,19 @@ impl Spool {
         self.disk.file(&format!("{sink}{CURSOR_SUFFIX}"))
     }
 
+    /// Its files as they are at one moment. `folder` is its path within `data`.
+    pub fn shelve(&self, data: &Path, folder: &str) -> Result<Vec<Shelved>, Error> {
+        let state = self.state();
+        let files = state
+            .files
+            .iter()
+            .map(|(first, bytes)| Shelved::prefix(data, format!("{folder}/{}", file_name(first.file)), Some(*bytes)));
+        let cursors = state.cursors.iter().map(|(sink, cursor)| {
+            Ok(Shelved::Whole { path: format!("{folder}/{sink}{CURSOR_SUFFIX}"), bytes: CURSOR.seal(cursor).into() })
+        });
+        files.chain(cursors).collect()
+    }
+
     /// Numbers the batch, and returns once it is durable.
     pub fn append(&self, batch: &mut Batch) -> Result<(), Error> {
         let (mut appender, mut head) = (self.appender.lock().expect("no holder panics"), self.head());
@@ -138,7 +155,10 @@ impl Spool {
                 file
             }
         };
-        (batch.incarnation, batch.sequence) = (appender.incarnation, head.sequence);
+        batch.sequence = head.sequence;
+        if batch.parcel == 0 {
+            (batch.incarnation, batch.born) = (appender.incarnation, head.sequence);
+        }
         let frame = frame_of(batch, head.sequence);
         if let Err(cause) = file.write_at(head.offset, &frame).and_then(|()| file.sync()) {
             // On a full disk, a new file for each try would use up what room comes free.
@@ -233,7 +253,8 @@ impl Spool {
 
 impl Place {
     fn after(self, batch: &Batch, bytes: u64) -> Self {
-        Self { offset: self.offset + bytes, sequence: self.sequence + 1, clicks: self.clicks + batch.clicks(), ..self }
+        let (clicks, parcel) = (self.clicks + batch.clicks(), self.parcel.max(batch.parcel));
+        Self { offset: self.offset + bytes, sequence: self.sequence + 1, clicks, parcel, ..self }
     }
 }
 

@@ -8,7 +8,6 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
-use shunt_clicks::client_address;
 use shunt_primary::{Caller, Error, Scope, Session};
 
 use crate::limiter::{Bucket, Standing, network_of};
@@ -23,21 +22,26 @@ impl AdminKeys {
         Self(keys.into_iter().map(|key| Sha256::digest(key).into()).collect())
     }
 
-    fn accepts(&self, key: &str) -> bool {
-        self.0.contains(&Sha256::digest(key).into())
+    pub(crate) fn accept(&self, headers: &HeaderMap) -> bool {
+        bearer(headers).is_some_and(|key| self.0.contains(&Sha256::digest(key).into()))
     }
+}
+
+/// What the node that a request first reached has made of its sender.
+#[derive(Clone, Copy)]
+pub(crate) struct Client {
+    pub address: IpAddr,
+    pub is_admin: bool,
 }
 
 /// Passes the request on with its [`Caller`], if that may be answered now.
 pub(crate) async fn identify<B, F: Future<Output = Response>>(
     app: &App,
-    peer: IpAddr,
+    client: Client,
     mut request: Request<B>,
     next: impl FnOnce(Request<B>) -> F,
 ) -> Response {
-    let forwarded = request.headers().get_all("x-forwarded-for").into_iter().map(|line| line.as_bytes());
-    let address = client_address(peer, forwarded, &app.trusted_proxies);
-    let (caller, standing) = admit(app, bearer(request.headers()), address);
+    let (caller, standing) = admit(app, bearer(request.headers()), client);
     let retry_seconds = standing.as_ref().and_then(|standing| standing.retry_seconds);
     let mut response = match (caller, retry_seconds) {
         (_, Some(seconds)) => {
@@ -63,8 +67,12 @@ pub(crate) async fn identify<B, F: Future<Output = Response>>(
     response
 }
 
-fn admit(app: &App, key: Option<&str>, address: IpAddr) -> (Result<Caller, Problem>, Option<Standing>) {
-    if key.is_some_and(|key| app.keys.accepts(key)) {
+fn admit(
+    app: &App,
+    key: Option<&str>,
+    Client { address, is_admin }: Client,
+) -> (Result<Caller, Problem>, Option<Standing>) {
+    if is_admin {
         return (Ok(Caller { address: Some(address), ..Caller::LOCAL }), None);
     }
     match key.map_or(Ok(None), |key| app.primary.reads().session(key)) {

@@ -3,6 +3,8 @@
 mod api;
 mod auth;
 mod body;
+mod forward;
+mod gate;
 mod limiter;
 mod parameters;
 mod periods;
@@ -13,5 +15,6 @@ mod short_url;
 
 pub use api::{AddedClicks, LoggedClick, LoggedClicks};
 pub use auth::AdminKeys;
+pub use gate::{Api, ApiConfig, OpenApi};
 pub use port::{Config, Control};
 pub use short_url::BaseUrl;

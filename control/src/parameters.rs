@@ -19,7 +19,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
         let given = pairs.filter(|pair| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty()));
-        // `wait=edges` may go with any request, and a single node has no edges to wait for.
+        // `wait=edges` may go with any request, and is seen to before its route is.
         let given = given.filter(|&pair| pair != "wait=edges");
         let query = given.collect::<Vec<_>>().join("&");
         let deserializer = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));

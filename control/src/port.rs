@@ -12,17 +12,17 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
-use shunt_clicks::Clicks;
-use shunt_primary::{Primary, Rate, Screen};
+use shunt_clicks::Outbox;
+use shunt_replicator::{Node, starts_cluster_talk};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::auth::AdminKeys;
-use crate::limiter::Limiter;
-use crate::routes::{self, App, Shared};
-use crate::short_url::BaseUrl;
+use crate::gate::{Api, Gate};
+use crate::routes;
 
 /// From the last answer to the end of the next head.
 const IDLE: Duration = Duration::from_secs(75);
@@ -31,17 +31,19 @@ const HEAD_BYTES: usize = 64 * 1024;
 const LINGER: Duration = Duration::from_secs(2);
 /// For listings, stats and reputation checks.
 const BLOCKING_THREADS: usize = 64;
+/// A client that takes nothing of its answer for this long is dropped, and the answer's memory with it.
+const STALL: Duration = Duration::from_secs(20);
 const DRAIN: Duration = Duration::from_secs(10);
 
 pub struct Config {
     pub keys: AdminKeys,
-    pub clicks: Arc<Clicks>,
-    pub base_url: BaseUrl,
+    pub api: Api,
+    /// `None` for a command that has the data for a moment.
+    pub node: Option<Arc<Node>>,
+    /// A voter's or an edge's.
+    pub outbox: Option<Outbox>,
     /// Whose `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<IpNet>,
-    pub screen: Arc<Screen>,
-    /// For each address. Past it a wrong key gets 429 in place of 401; a valid key is never held back by it.
-    pub failures: Rate,
     /// Further clients wait in the kernel's queue.
     pub max_connections: usize,
 }
@@ -53,28 +55,18 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn start(listener: TcpListener, config: Config, primary: Primary) -> io::Result<Self> {
+    pub fn start(listener: TcpListener, config: Config) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .max_blocking_threads(BLOCKING_THREADS)
             .enable_all()
             .build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let Config { keys, clicks, base_url, trusted_proxies, screen, failures, max_connections } = config;
-        let app = Arc::new(Shared {
-            primary,
-            clicks,
-            keys,
-            base_url,
-            trusted_proxies,
-            screen,
-            failures,
-            limiter: Limiter::default(),
-            answers: Default::default(),
-            batch_room: Default::default(),
-        });
+        let Config { keys, api, node, outbox, trusted_proxies, max_connections } = config;
+        let (answers, forwarder) = Default::default();
+        let gate = Arc::new(Gate { keys, api, node, outbox, trusted_proxies, answers, forwarder });
         let (stop, stopping) = watch::channel(false);
-        let run = move || runtime.block_on(accept(listener, app, max_connections, stopping));
+        let run = move || runtime.block_on(accept(listener, gate, max_connections, stopping));
         Ok(Self { stop, thread: Some(thread::Builder::new().name("control".into()).spawn(run)?) })
     }
 }
@@ -86,15 +78,18 @@ impl Drop for Control {
     }
 }
 
-async fn accept(listener: tokio::net::TcpListener, app: App, most: usize, mut stopping: watch::Receiver<bool>) {
-    let (router, mut connections) = (routes::router(Arc::clone(&app)), JoinSet::new());
+async fn accept(listener: tokio::net::TcpListener, gate: Arc<Gate>, most: usize, mut stopping: watch::Receiver<bool>) {
+    let (router, mut connections) = (routes::open(Arc::clone(&gate)), JoinSet::new());
     loop {
         tokio::select! {
             _ = stopping.changed() => break,
             Some(_) = connections.join_next() => {}
+            Some(stream) = async { Some(gate.node.as_ref()?.accept_api().await) } => {
+                connections.spawn(serve(stream, None, Arc::clone(&gate), router.clone(), stopping.clone()));
+            }
             accepted = listener.accept(), if connections.len() < most => match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(serve(stream, peer.ip(), Arc::clone(&app), router.clone(), stopping.clone()));
+                    connections.spawn(sort(stream, peer.ip(), Arc::clone(&gate), router.clone(), stopping.clone()));
                 }
                 // Out of descriptors, most likely. The client stays in the queue.
                 Err(_) => sleep(Duration::from_millis(50)).await,
@@ -107,13 +102,43 @@ async fn accept(listener: tokio::net::TcpListener, app: App, most: usize, mut st
     }
 }
 
-async fn serve(mut stream: TcpStream, peer: IpAddr, app: App, router: Router, mut stopping: watch::Receiver<bool>) {
+/// Other nodes come to the same port, and their first byte tells them from the API's clients.
+async fn sort(stream: TcpStream, peer: IpAddr, gate: Arc<Gate>, router: Router, mut stopping: watch::Receiver<bool>) {
     _ = stream.set_nodelay(true);
-    let (app, router) = (&app, &router);
-    let service =
-        service_fn(
-            |request| async move { Ok::<_, Infallible>(routes::answer(app, router.clone(), peer, request).await) },
-        );
+    _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL.as_millis() as u32);
+    let mut first = [0];
+    let has_spoken = tokio::select! {
+        biased;
+        peeked = timeout(IDLE, stream.peek(&mut first)) => matches!(peeked, Ok(Ok(1))),
+        _ = stopping.changed() => false,
+    };
+    if !has_spoken {
+        return;
+    }
+    match gate.node.as_ref().filter(|_| starts_cluster_talk(first[0])) {
+        None => serve(stream, Some(peer), gate, router, stopping).await,
+        Some(node) => {
+            let Ok(socket) = stream.into_std() else { return };
+            // Only its place among the connections ends with the port. The talk goes on until the node stops.
+            tokio::select! {
+                biased;
+                () = node.answer(socket) => {}
+                _ = stopping.changed() => {}
+            }
+        }
+    }
+}
+
+/// With no `peer`, the requests are forwarded by another node.
+async fn serve(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Option<IpAddr>,
+    gate: Arc<Gate>,
+    router: Router,
+    mut stopping: watch::Receiver<bool>,
+) {
+    let (gate, router) = (&gate, &router);
+    let service = service_fn(|request| async move { Ok::<_, Infallible>(gate.answer(router, peer, request).await) });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)

@@ -46,6 +46,7 @@ impl From<Error> for Problem {
             Error::Changed => (StatusCode::PRECONDITION_FAILED, "link_changed", None),
             Error::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy", None),
             Error::Unchecked => (StatusCode::SERVICE_UNAVAILABLE, "reputation_unavailable", None),
+            Error::NoQuorum(_) => (StatusCode::SERVICE_UNAVAILABLE, "no_quorum", None),
             Error::Closing => (StatusCode::SERVICE_UNAVAILABLE, "stopping", None),
             Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "data_damaged", None),
             Error::TooNew => (StatusCode::INTERNAL_SERVER_ERROR, "data_too_new", None),
@@ -64,11 +65,24 @@ impl From<shunt_clicks::Error> for Problem {
     fn from(error: shunt_clicks::Error) -> Self {
         match error {
             shunt_clicks::Error::Storage(storage) => Error::from(storage).into(),
+            shunt_clicks::Error::Cluster(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "no_quorum", why),
             // It may name a server and quote its answer, which is not for an account to see.
             error => {
                 tracing::warn!("{error}");
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "stats_unavailable", "the figures cannot be reached now")
             }
+        }
+    }
+}
+
+impl From<shunt_replicator::Error> for Problem {
+    fn from(error: shunt_replicator::Error) -> Self {
+        use shunt_replicator::Error::{Primary, Refused, Storage, Unreachable, Wrong};
+        match error {
+            Primary(error) => error.into(),
+            Storage(error) => Error::from(error).into(),
+            Wrong(_) | Refused(..) | Unreachable(..) => Error::Conflict(error.to_string()).into(),
+            error => Self::new(StatusCode::SERVICE_UNAVAILABLE, "cluster_unchanged", error),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Which handler answers which request, and the OpenAPI document that is made from that.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,17 +7,18 @@ use axum::http::{Method, Request, StatusCode, header};
 use axum::response::Response;
 use axum::routing::get;
 use hyper::body::Incoming;
-use ipnet::IpNet;
 use shunt_clicks::Clicks;
 use shunt_primary::{Primary, Rate, Screen};
+use shunt_replicator::Node;
 use tower_service::Service;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder, SecurityRequirement};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::api::{self, Answers, BatchRoom};
-use crate::auth::{self, AdminKeys};
+use crate::api::{self, BatchRoom};
+use crate::auth::{self, Client};
+use crate::gate::Gate;
 use crate::limiter::Limiter;
 use crate::problem::{self, Problem};
 use crate::short_url::BaseUrl;
@@ -26,13 +26,11 @@ use crate::short_url::BaseUrl;
 pub(crate) struct Shared {
     pub primary: Primary,
     pub clicks: Arc<Clicks>,
-    pub keys: AdminKeys,
+    pub node: Option<Arc<Node>>,
     pub base_url: BaseUrl,
-    pub trusted_proxies: Vec<IpNet>,
     pub screen: Arc<Screen>,
     pub failures: Rate,
     pub limiter: Limiter,
-    pub answers: Answers,
     pub batch_room: BatchRoom,
 }
 
@@ -45,26 +43,38 @@ pub(crate) type App = Arc<Shared>;
 )]
 struct Document;
 
-pub(crate) fn router(app: App) -> Router {
-    let (router, mut document) =
-        OpenApiRouter::with_openapi(Document::openapi()).merge(api::keyed()).merge(api::open()).split_for_parts();
-    add_what_all_share(&mut document);
-    let document: axum::body::Bytes = document.to_json().expect("the document is plain data").into();
+/// The routes under `/v1`, which need the data.
+pub(crate) fn keyed(app: App) -> Router {
+    with_refusals(api::keyed().into()).with_state(app)
+}
 
+/// The routes that every node answers for itself.
+pub(crate) fn open(gate: Arc<Gate>) -> Router {
+    let document = async || ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str());
+    with_refusals(Router::from(api::open()).route("/openapi.json", get(document))).with_state(gate)
+}
+
+static DOCUMENT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+    let mut document = OpenApiRouter::with_openapi(Document::openapi()).merge(api::keyed()).into_openapi();
+    document.merge(api::open().into_openapi());
+    add_what_all_share(&mut document);
+    document.to_json().expect("the document is plain data")
+});
+
+fn with_refusals<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
     let no_route =
         async || Problem::new(StatusCode::NOT_FOUND, "route_not_found", "the control port has no such route");
     let no_method =
         async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route takes other methods");
-    router
-        .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], document)))
-        .fallback(no_route)
-        .method_not_allowed_fallback(no_method)
-        .with_state(app)
+    router.fallback(no_route).method_not_allowed_fallback(no_method)
+}
+
+pub(crate) async fn call(mut router: Router, request: Request<Incoming>) -> Response {
+    router.call(request).await.unwrap_or_else(|never| match never {})
 }
 
 /// Stands in for layers of the router, each of which would box every request once more.
-pub(crate) async fn answer(app: &App, mut router: Router, peer: IpAddr, mut request: Request<Incoming>) -> Response {
-    let mut route = async |request| router.call(request).await.unwrap_or_else(|never| match never {});
+pub(crate) async fn answer(app: &App, router: Router, client: Client, mut request: Request<Incoming>) -> Response {
     // A link may have the code `batch`. With its leading slash, it is not taken for the route.
     if request.uri().path() == "/v1/links/batch"
         && [Method::GET, Method::PATCH, Method::DELETE].contains(request.method())
@@ -72,12 +82,7 @@ pub(crate) async fn answer(app: &App, mut router: Router, peer: IpAddr, mut requ
         let query = request.uri().query().unwrap_or_default();
         *request.uri_mut() = format!("/v1/links/%2Fbatch?{query}").parse().expect("the query was parsed before");
     }
-    let response = match request.uri().path().starts_with("/v1/") {
-        true => auth::identify(app, peer, request, |request| route(request)).await,
-        false => route(request).await,
-    };
-    app.answers.count(response.status());
-    response
+    auth::identify(app, client, request, |request| call(router, request)).await
 }
 
 /// The key, and the errors.

@@ -1,5 +1,7 @@
 //! The payload of a log record: a version byte, then changes, each a tag and a length-prefixed body.
 
+use bytes::Bytes;
+
 use crate::domains::Domain;
 use crate::limits::NOTE_KEY_BYTES;
 use crate::record::Record;
@@ -10,6 +12,8 @@ pub(crate) const PUT: u8 = 1;
 pub(crate) const DOMAIN: u8 = 2;
 pub(crate) const RESERVE: u8 = 3;
 pub(crate) const NOTE: u8 = 4;
+const MEMBERS: u8 = 5;
+pub(crate) const PARCEL: u8 = 6;
 
 pub(crate) enum Change<'a> {
     /// The body that [`Put::parse`] reads, and what it read.
@@ -19,6 +23,10 @@ pub(crate) enum Change<'a> {
     Reserve(u64),
     /// A key and a value for the writer's ordered store. An empty value removes the key.
     Note,
+    /// The voters of the cluster. The table keeps them without reading them.
+    Members(&'a [u8]),
+    /// Clicks on their way to every voter.
+    Parcel,
 }
 
 /// The whole new state of one key.
@@ -58,11 +66,47 @@ fn note(body: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((cursor.field().filter(|key| (1..=NOTE_KEY_BYTES).contains(&key.len()))?, cursor.0))
 }
 
+/// Each change's tag and body, in a payload that is well formed.
+fn tagged(payload: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    let mut cursor = Cursor(payload.get(1..).unwrap_or_default());
+    std::iter::from_fn(move || Some((cursor.byte()?, cursor.field()?)))
+}
+
+fn payload_of<'a>(changes: impl IntoIterator<Item = (u8, &'a [u8])>) -> Bytes {
+    let mut payload = vec![VERSION];
+    for (tag, body) in changes {
+        payload.push(tag);
+        put_field(&mut payload, body);
+    }
+    payload.shrink_to_fit();
+    payload.into()
+}
+
 /// The notes of a log record that has been applied. The table itself keeps none.
 pub fn notes(payload: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    let mut cursor = Cursor(payload.get(1..).unwrap_or_default());
-    let changes = std::iter::from_fn(move || Some((cursor.byte()?, cursor.field()?)));
-    changes.filter(|&(tag, _)| tag == NOTE).filter_map(|(_, body)| note(body))
+    tagged(payload).filter(|&(tag, _)| tag == NOTE).filter_map(|(_, body)| note(body))
+}
+
+/// Nor does it keep these.
+pub fn parcels(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+    tagged(payload).filter_map(|(tag, body)| (tag == PARCEL).then_some(body))
+}
+
+/// What changes the table, which is all that an edge needs.
+pub fn table_changes(payload: &[u8]) -> Bytes {
+    payload_of(tagged(payload).filter(|(tag, _)| ![NOTE, PARCEL].contains(tag)))
+}
+
+/// A payload that changes nothing.
+pub const BLANK: &[u8] = &[VERSION];
+
+pub fn members_payload(members: &[u8]) -> Bytes {
+    payload_of([(MEMBERS, members)])
+}
+
+/// Undoes [`members_payload`].
+pub fn members_in(payload: &[u8]) -> Option<&[u8]> {
+    tagged(payload).next().and_then(|(tag, body)| (tag == MEMBERS).then_some(body))
 }
 
 pub(crate) fn for_each<'a>(
@@ -79,6 +123,8 @@ pub(crate) fn for_each<'a>(
             DOMAIN => postcard::from_bytes(body).ok().map(Change::Domain),
             RESERVE => Cursor(body).varint().map(Change::Reserve),
             NOTE => note(body).map(|_| Change::Note),
+            MEMBERS => Some(Change::Members(body)),
+            PARCEL => Some(Change::Parcel),
             _ => None,
         });
         apply(change.ok_or(Malformed("change"))?)?;

@@ -211,6 +211,11 @@ impl<'a> Draft<'a> {
         Arc::make_mut(&mut self.domains).set(domain)
     }
 
+    /// Whether it is a domain, or has ever had a link.
+    pub fn knows_host(&self, host: &[u8]) -> bool {
+        self.domains.find(host).is_some()
+    }
+
     pub fn reserved(&self) -> u64 {
         self.reserved
     }
@@ -231,6 +236,12 @@ impl<'a> Draft<'a> {
         self.space.extend_from_slice(value);
         self.payload.push(change::NOTE);
         put_field(&mut self.payload, &self.space);
+    }
+
+    /// Logs bytes that every node with notes is handed once.
+    pub fn parcel(&mut self, parcel: &[u8]) {
+        self.payload.push(change::PARCEL);
+        put_field(&mut self.payload, parcel);
     }
 
     pub fn payload_bytes(&self) -> usize {

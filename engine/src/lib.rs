@@ -27,7 +27,7 @@ mod table;
 mod view;
 mod wire;
 
-pub use change::notes;
+pub use change::{BLANK, members_in, members_payload, notes, parcels, table_changes};
 pub use cpu::all_bytes;
 pub use draft::Draft;
 pub use fold::{FoldLimits, SegmentSink};
@@ -37,6 +37,6 @@ pub use patterns::{Pattern, PatternError, Shadows};
 pub use resolve::{Aim, Hit, Outcome, Redirect, Resolver, Visit};
 pub use segment::{Damage, OpenError, Segment};
 pub use shards::{Shard, Shards};
-pub use table::{Reader, Table, ViewGuard};
+pub use table::{Freshness, Reader, Table, ViewGuard};
 pub use view::View;
 pub use wire::Malformed;

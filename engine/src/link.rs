@@ -142,6 +142,11 @@ impl Target {
         });
         same_host && str::from_utf8(parts.path).is_ok_and(|path| Code::from_path(path).as_ref() == Ok(&key.code))
     }
+
+    /// Without its port, as it is spelt.
+    pub fn host(&self) -> Option<&[u8]> {
+        Parts::of(self.0.as_bytes()).authority().map(host_of)
+    }
 }
 
 impl TryFrom<String> for Target {

@@ -158,6 +158,7 @@ impl Resolver {
             write_head,
             scratch: &mut self.scratch,
             met_ended_pattern: false,
+            held_by: None,
             hit: None,
         };
         let outcome = search.run(aim).break_value();
@@ -184,6 +185,8 @@ struct Search<'v, 'a, W> {
     scratch: &'a mut Scratch,
     /// An ended pattern answers only if nothing else does, or deleting a wide one would hide all that follows it.
     met_ended_pattern: bool,
+    /// The account of a closer match that is retired or yet to start. Other accounts' links do not get its visits.
+    held_by: Option<u64>,
     hit: Option<Hit<'v>>,
 }
 
@@ -308,9 +311,15 @@ impl<'v, W: Fn(Redirect, &mut Vec<u8>)> Search<'v, '_, W> {
         if rules.pattern_rank.is_some() != captured_from.is_some() {
             return Continue(());
         }
+        if near && rules.account != 0 && self.held_by.is_some_and(|holder| holder != rules.account) {
+            return Continue(());
+        }
         match rules.state(self.now) {
             State::Active => {}
-            _ if !is_known(&rules, self.now, self.scratch.gone_seconds) => return Continue(()),
+            _ if !is_known(&rules, self.now, self.scratch.gone_seconds) => {
+                self.held_by.get_or_insert(rules.account);
+                return Continue(());
+            }
             State::Disabled => return Break(Outcome::Disabled),
             _ if captured_from.is_some() => {
                 self.met_ended_pattern = true;

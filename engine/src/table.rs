@@ -1,6 +1,7 @@
 //! The writer's end of the table, and the readers' end.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 use bytes::Bytes;
@@ -12,14 +13,48 @@ use crate::wire::Malformed;
 /// The latest published view. Hold it for one batch of work, never across a wait.
 pub type ViewGuard = Guard<Arc<View>>;
 
+/// How far a node's copy of the table can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    Current,
+    /// Past the lag that the operator allows.
+    Behind,
+    /// It has never been whole, so a miss proves nothing.
+    Incomplete,
+}
+
 #[derive(Clone)]
-pub struct Reader(Arc<ArcSwap<View>>);
+pub struct Reader(Arc<Published>);
+
+struct Published {
+    view: ArcSwap<View>,
+    freshness: AtomicU8,
+}
 
 impl Reader {
+    /// For a table that is yet to come, by [`Table::publish_to`].
+    pub fn incomplete() -> Self {
+        Self::of(View::empty(0), Freshness::Incomplete)
+    }
+
+    fn of(view: View, freshness: Freshness) -> Self {
+        Self(Arc::new(Published { view: ArcSwap::from_pointee(view), freshness: AtomicU8::new(freshness as u8) }))
+    }
+
     /// Takes no lock. Only a thread's first call allocates.
     #[inline]
     pub fn load(&self) -> ViewGuard {
-        self.0.load()
+        self.0.view.load()
+    }
+
+    /// It holds for every view that is loaded after it.
+    pub fn freshness(&self) -> Freshness {
+        let all = [Freshness::Current, Freshness::Behind, Freshness::Incomplete];
+        all[usize::from(self.0.freshness.load(Ordering::Acquire))]
+    }
+
+    pub fn set_freshness(&self, freshness: Freshness) {
+        self.0.freshness.store(freshness as u8, Ordering::Release);
     }
 }
 
@@ -41,7 +76,13 @@ impl Table {
     }
 
     pub fn reader(&mut self) -> Reader {
-        self.published.get_or_insert_with(|| Reader(Arc::new(ArcSwap::from_pointee(self.view.clone())))).clone()
+        self.published.get_or_insert_with(|| Reader::of(self.view.clone(), Freshness::Current)).clone()
+    }
+
+    /// Takes the place of whatever table `reader` showed.
+    pub fn publish_to(&mut self, reader: Reader) {
+        self.published = Some(reader);
+        self.publish();
     }
 
     /// Applies a log record and publishes it, whole, to every reader. After an error the table must not be used.
@@ -74,7 +115,7 @@ impl Table {
 
     fn publish(&mut self) {
         if let Some(Reader(published)) = &self.published {
-            self.retired.push(published.swap(Arc::new(self.view.clone())));
+            self.retired.push(published.view.swap(Arc::new(self.view.clone())));
             self.reclaim();
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::change::{self, Change, Put};
 use crate::delta::{Delta, Entry, Layer};
@@ -24,6 +25,7 @@ pub struct View {
     pub(crate) domains: Arc<Domains>,
     pub(crate) patterns: Arc<Patterns>,
     pub(crate) counters: Counters,
+    members: Bytes,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -32,6 +34,7 @@ pub(crate) struct Counters {
     /// The highest serial or pattern rank in use.
     pub last_serial: u64,
     pub reserved: u64,
+    pub digest: u64,
 }
 
 /// What a checkpoint keeps beside the segments.
@@ -41,6 +44,7 @@ struct Catalogue {
     domains: Vec<Domain>,
     /// Copies of the patterns' records, so that start-up need not search the segments for them.
     patterns: Vec<Bytes>,
+    members: Bytes,
 }
 
 /// A key's newest record, and where its details are.
@@ -89,6 +93,7 @@ impl View {
             domains: Arc::new(Domains::new(seed)),
             patterns: Arc::default(),
             counters: Counters::default(),
+            members: Bytes::new(),
         }
     }
 
@@ -105,6 +110,7 @@ impl View {
             domains: Arc::new(domains),
             patterns: Arc::new(patterns),
             counters: catalogue.counters,
+            members: catalogue.members,
         })
     }
 
@@ -113,6 +119,7 @@ impl View {
             counters: self.counters,
             domains: self.domains.iter().cloned().collect(),
             patterns: self.patterns.records(),
+            members: self.members.clone(),
         };
         postcard::to_stdvec(&catalogue).expect("a catalogue is plain data")
     }
@@ -125,6 +132,23 @@ impl View {
     /// The first value of the minting counter that no one has reserved.
     pub fn reserved(&self) -> u64 {
         self.counters.reserved
+    }
+
+    /// A hash of all changes to links and domains so far, in their order. Copies that agree have the same one.
+    pub fn digest(&self) -> u64 {
+        self.counters.digest
+    }
+
+    /// Empty, unless the table is a cluster's.
+    pub fn members(&self) -> &Bytes {
+        &self.members
+    }
+
+    /// Makes it a single node's table, which never uses the next `skipped` serials and values of the minting counter.
+    pub fn branch_off(&mut self, skipped: u64) {
+        self.counters.reserved += skipped;
+        self.counters.last_serial += skipped;
+        self.members.clear();
     }
 
     pub fn shards(&self) -> &Shards {
@@ -206,10 +230,16 @@ impl View {
         change::for_each(payload, |change| {
             match change {
                 Change::Put(bytes, put) => {
+                    self.counters.digest = xxh3_64_with_seed(bytes, self.counters.digest);
                     entries.push(Entry { hashes: self.put(put, &mut space)?, bytes: payload.slice_ref(bytes) })
                 }
-                Change::Domain(domain) => _ = Arc::make_mut(&mut self.domains).set(domain),
-                Change::Note => {}
+                Change::Domain(domain) => {
+                    let bytes = postcard::to_stdvec(&domain).expect("a domain is plain data");
+                    self.counters.digest = xxh3_64_with_seed(&bytes, self.counters.digest);
+                    Arc::make_mut(&mut self.domains).set(domain);
+                }
+                Change::Members(members) => self.members = Bytes::copy_from_slice(members),
+                Change::Note | Change::Parcel => {}
                 Change::Reserve(until) => self.counters.reserved = self.counters.reserved.max(until),
             }
             Ok(())

@@ -12,7 +12,7 @@ use crate::changes::Changes;
 use crate::error::Error;
 use crate::json::rfc_3339;
 use crate::keyspace::{NoteKey, Space};
-use crate::reads::{Reads, values};
+use crate::reads::{Reads, scan, values};
 
 const KEYS_PER_ACCOUNT: usize = 100;
 const NAME_BYTES: usize = 200;
@@ -179,6 +179,19 @@ impl Changes<'_> {
     pub fn edit_account(&mut self, caller: &Caller, id: Id, edit: AccountEdit) -> Result<Account, Error> {
         let account = self.account(id)?;
         self.save_account(caller, "account.edit", account, edit)
+    }
+
+    /// Takes a domain from every account, or it would be theirs again should it be added for another.
+    pub(crate) fn withdraw_domain(&mut self, host: &Host) -> Result<(), Error> {
+        for pair in scan::<Account>(self.committed(), Space::Account.key().all()) {
+            let (note, held) = pair?;
+            if held.domains.contains(host) {
+                let mut account = self.account(held.id)?;
+                account.domains.retain(|own| own != host);
+                self.set(note, &account);
+            }
+        }
+        Ok(())
     }
 
     fn account(&mut self, id: Id) -> Result<Account, Error> {

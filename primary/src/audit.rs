@@ -42,7 +42,7 @@ fn counter() -> NoteKey {
 }
 
 impl Changes<'_> {
-    pub(crate) fn audit(
+    pub fn audit(
         &mut self,
         caller: &Caller,
         action: &str,

@@ -1,6 +1,7 @@
 //! What the primary does by itself: sweeping, judging existing links anew, and sending events.
 //!
-//! Each chore reads on its own thread and writes through the writer's queue, a batch at a time.
+//! Each chore reads on its own thread and writes through the writer's queue, a batch at a time. How far it has got is
+//! in the log, so on a voter it rests until that one leads, and then goes on where the last leader was.
 
 use std::io;
 use std::path::PathBuf;
@@ -53,7 +54,7 @@ fn repeat(
             pause = match step() {
                 None | Some(Err(Error::Closing)) => return,
                 Some(Ok(true)) => Duration::ZERO,
-                Some(Ok(false)) => TICK,
+                Some(Ok(false) | Err(Error::NoQuorum(_))) => TICK,
                 Some(Err(error)) => {
                     tracing::warn!("{name}: {error}");
                     AFTER_FAILURE
@@ -74,12 +75,16 @@ impl Chores {
     pub fn start(self, primary: &Primary) -> io::Result<Running> {
         let running = Running(Stop::default());
         let stop = &running.0;
-        let mut lists = Watched::new(self.block_lists);
+        let mut lists = Watched::new(self.block_lists.clone());
         reload(&mut lists, primary.reads())?;
 
         let (own, mut swept_to, mut full_at) = (primary.clone(), 0, 0);
         repeat(stop, "sweeper", move || {
             let now = unix_now();
+            if !own.leads() {
+                full_at = 0;
+                return Some(Ok(false));
+            }
             // The margin is for a write that read the clock before the last sweep, and was committed after it.
             let from = if now >= full_at || now < swept_to { 0 } else { swept_to.saturating_sub(60) };
             let more = sweep(&own, from, now).and_then(|more| Ok(more || from == 0 && clear_abandoned(&own)?));
@@ -89,18 +94,20 @@ impl Chores {
             Some(more)
         })?;
 
-        let own = primary.clone();
+        let (own, files) = (primary.clone(), self.block_lists);
         repeat(stop, "rules", move || {
-            if let Err(error) = reload(&mut lists, own.reads()) {
+            if !files.iter().any(|file| Blocklist::is_being_written(file))
+                && let Err(error) = reload(&mut lists, own.reads())
+            {
                 tracing::error!("the block lists stay as they were: {error}");
             }
-            Some(apply_lists(&own))
+            Some(if own.leads() { apply_lists(&own) } else { Ok(false) })
         })?;
 
         if !self.screen.services.is_empty() {
             let (screen, clicks, every_seconds) = (self.screen, self.clicks, self.recheck_seconds);
             let mut recheck = Recheck { primary: primary.clone(), screen, clicks, every_seconds, busy_judged_at: 0 };
-            repeat(stop, "recheck", move || Some(recheck.step()))?;
+            repeat(stop, "recheck", move || Some(if recheck.primary.leads() { recheck.step() } else { Ok(false) }))?;
         }
 
         let (own, own_stop, mut couriers) = (primary.clone(), stop.clone(), Couriers::new());
@@ -129,7 +136,7 @@ fn start_courier(
     let mut courier = Courier::new();
     repeat(stop, "webhook", move || {
         let webhook = primary.reads().webhooks().into_iter().find(|webhook| webhook.id == id)?;
-        Some(courier.deliver(&primary, &webhook, &*short_url))
+        Some(if primary.leads() { courier.deliver(&primary, &webhook, &*short_url) } else { Ok(false) })
     })
 }
 

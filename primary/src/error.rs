@@ -42,6 +42,10 @@ pub enum Error {
     #[error("the target's reputation cannot be checked now")]
     Unchecked,
 
+    /// It says why, and whether the write may still be made.
+    #[error("{0}")]
+    NoQuorum(&'static str),
+
     #[error("the server is stopping")]
     Closing,
 

@@ -1,9 +1,9 @@
 //! The single writer. It decides everything that a log record must not leave open: validity, codes, verdicts and the
 //! time.
 //!
-//! A [`Writer`] commits one group of [`Changes`] at a time and keeps the log short. A [`Primary`] runs one on its own
-//! thread, commits together all the requests that arrived during the last sync, and runs the [`Chores`]. [`Reads`]
-//! answers from what is durable, on any thread.
+//! A [`Writer`] commits one group of [`Changes`] at a time, and its [`Steward`] keeps the log short. A [`Primary`] runs
+//! one on its own thread, commits together all the requests that arrived during the last sync, and runs the [`Chores`].
+//! On a voter it commits through a [`Quorum`]. [`Reads`] answers from what is durable, on any thread.
 
 mod accounts;
 mod audit;
@@ -19,7 +19,9 @@ mod passes;
 mod policy;
 mod primary;
 mod reads;
+mod relay;
 mod reputation;
+mod steward;
 mod webhooks;
 mod writer;
 
@@ -36,9 +38,10 @@ pub use links::{
 };
 pub use once::Attempt;
 pub use policy::{Action, Domain, Policy, Rule};
-pub use primary::{Primary, WriterThread};
+pub use primary::{Primary, Quorum, WriterThread};
 pub use reads::Reads;
 pub use reputation::{Hook, Reputation, SafeBrowsing, Screen};
 pub use shunt_runtime::unix_now;
+pub use steward::Steward;
 pub use webhooks::{EventKind, Webhook};
-pub use writer::Writer;
+pub use writer::{Writer, visitor_key};

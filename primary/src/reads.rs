@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use serde::de::DeserializeOwned;
 use shunt_engine::Reader;
-use shunt_snapshot::Notes;
+use shunt_snapshot::{Notes, Parcels};
 
 use crate::error::Error;
 use crate::keyspace::{NoteKey, decode, decode_run};
@@ -15,8 +15,9 @@ use crate::policy::Judge;
 #[derive(Clone)]
 pub struct Reads {
     pub table: Reader,
-    /// A secret that lasts as long as the data, to hash visitors with.
     pub visitor_key: u64,
+    /// Clicks that came through the log.
+    pub parcels: Parcels,
     pub(crate) notes: Notes,
     pub(crate) cursors: Arc<aes::Aes256>,
     pub(crate) judge: Arc<ArcSwap<Judge>>,

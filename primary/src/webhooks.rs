@@ -111,6 +111,13 @@ impl Changes<'_> {
         self.audit(caller, "webhook.remove", id, "")
     }
 
+    /// After a restore, so that no receiver takes a new event for one that it has had.
+    pub fn skip_event_ids(&mut self, count: u64) -> Result<(), Error> {
+        let next = self.count(COUNTER)?;
+        self.set(Space::Counter.key().bytes(COUNTER), &(next + count));
+        Ok(())
+    }
+
     pub(crate) fn announce_change(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
         let kind = match old.map(|old| old.rules) {
             _ if new.details.retired => return Ok(()),

@@ -18,4 +18,4 @@ pub use connection::{Connection, Next};
 pub use context::{Context, Now, Timeouts};
 pub use http::Redirects;
 pub use protocol::{Progress, Protocol, Then};
-pub use workers::{Config, Driver, Server, StartError};
+pub use workers::{Config, Driver, Listeners, Server, StartError};

@@ -88,32 +88,55 @@ pub struct Server {
     threads: Vec<JoinHandle<()>>,
 }
 
-impl Server {
+/// The bound port, before anything serves it. Visitors wait in the kernel's queue.
+pub struct Listeners {
+    config: Config,
+    sockets: Vec<OwnedFd>,
+    address: SocketAddr,
+}
+
+impl Listeners {
+    pub fn bind(config: Config) -> Result<Self, StartError> {
+        let (sockets, address) = listener::bind(config.address, config.workers)
+            .map_err(|cause| StartError::Listen { address: config.address, cause })?;
+        Ok(Self { config, sockets, address })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// Returns once every worker serves. `protocol` is called on each worker's thread.
-    pub fn start<P: Protocol>(
-        config: Config,
-        protocol: impl Fn() -> P + Clone + Send + 'static,
-    ) -> Result<Self, StartError> {
-        match Self::start_on(config.driver.unwrap_or(Driver::Uring), config, protocol.clone()) {
-            Err(StartError::Driver { cause, .. }) if config.driver.is_none() => {
+    pub fn serve<P: Protocol>(self, protocol: impl Fn() -> P + Clone + Send + 'static) -> Result<Server, StartError> {
+        match Server::start_on(self.config.driver.unwrap_or(Driver::Uring), &self, protocol.clone()) {
+            Err(StartError::Driver { cause, .. }) if self.config.driver.is_none() => {
                 tracing::warn!("io_uring is not available ({cause}); falling back to epoll");
-                Self::start_on(Driver::Epoll, config, protocol)
+                Server::start_on(Driver::Epoll, &self, protocol)
             }
             started => started,
         }
     }
+}
+
+impl Server {
+    /// Binds and serves.
+    pub fn start<P: Protocol>(
+        config: Config,
+        protocol: impl Fn() -> P + Clone + Send + 'static,
+    ) -> Result<Self, StartError> {
+        Listeners::bind(config)?.serve(protocol)
+    }
 
     fn start_on<P: Protocol>(
         driver: Driver,
-        config: Config,
+        &Listeners { config, ref sockets, address }: &Listeners,
         protocol: impl Fn() -> P + Clone + Send + 'static,
     ) -> Result<Self, StartError> {
         let failed = |cause| StartError::Driver { driver, cause };
         let (usable, spare_descriptors) = share_descriptors();
         let wanted = config.max_connections.unwrap_or(DEFAULT_CONNECTIONS_PER_WORKER * config.workers);
         let max_connections = (wanted.min(usable) / config.workers).max(1);
-        let (listeners, address) = listener::bind(config.address, config.workers)
-            .map_err(|cause| StartError::Listen { address: config.address, cause })?;
+        let listeners = sockets.iter().map(OwnedFd::try_clone).collect::<io::Result<Vec<_>>>().map_err(failed)?;
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?);
         let mut server = Self { address, driver, spare_descriptors, stop, threads: Vec::new() };
 

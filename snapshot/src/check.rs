@@ -40,11 +40,12 @@ pub fn check(disk: &dyn Disk) -> Result<Report, Error> {
                 }
             }
         }
-        let replayed = Log::read(disk, manifest.applied).and_then(|log| {
-            (report.log_records, report.torn_bytes) = (log.records(), log.tail.torn_bytes);
+        let replayed = Log::read(disk, manifest.applied, !manifest.saved()?.members.is_empty()).and_then(|log| {
+            (report.log_records, report.torn_bytes) =
+                (log.records.len(), log.tail.as_ref().map_or(0, |it| it.torn_bytes));
             if report.faults.is_empty() {
                 let mut table = Table::new(manifest.restore(disk)?);
-                log.replay(disk, &mut table)?;
+                log.replay(disk, |record| table.apply(&record.payload))?;
                 report.links = table.view().links();
             }
             Ok(())

@@ -10,6 +10,9 @@ use crate::frame::LogId;
 use crate::manifest::{Identity, Manifest, open_segment};
 use crate::names;
 use crate::notes::Notes;
+use crate::parcels::Queue;
+use crate::store::Observer;
+use crate::wal;
 
 /// The slow part of a checkpoint. It may run on any thread, while the store goes on committing.
 pub struct Checkpoint {
@@ -17,6 +20,10 @@ pub struct Checkpoint {
     pub(crate) identity: Identity,
     pub(crate) view: View,
     pub(crate) notes: Option<Notes>,
+    pub(crate) parcels: Queue,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
+    /// A voter's log is cut by Raft.
+    pub(crate) cuts_log: bool,
     pub(crate) applied: LogId,
     pub(crate) last_segment_id: u64,
     pub(crate) log_bytes: usize,
@@ -48,6 +55,7 @@ impl Checkpoint {
 
     fn write(&self, limits: FoldLimits, files: &mut SegmentFiles<'_>) -> Result<Shards, Error> {
         let shards = self.view.fold(limits, files)?;
+        let _changing = self.observer.as_ref().map(|observer| observer.hold_files());
         self.notes.as_ref().map_or(Ok(()), Notes::flush)?;
         self.disk.sync_names()?;
         let manifest = Manifest {
@@ -56,9 +64,14 @@ impl Checkpoint {
             last_segment_id: files.last_id,
             shards: Manifest::describe(&shards),
             catalogue: self.view.catalogue(),
+            parcels: self.parcels.clone(),
         };
         manifest.write(&*self.disk)?;
         manifest.sweep(&*self.disk);
+        if self.cuts_log {
+            wal::cut(&*self.disk, self.applied.index);
+        }
+        self.observer.iter().for_each(|observer| observer.checkpointed(self.applied.index));
         if let Some(Err(error)) = self.notes.as_ref().map(Notes::compact) {
             tracing::warn!("cannot compact: {error}");
         }

@@ -90,8 +90,8 @@ impl Directory {
     pub fn create(path: &Path) -> Result<Self, Error> {
         if !path.exists() {
             let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-            let sync = |folder| File::open(folder)?.sync_all();
-            made.and_then(|()| path.ancestors().skip(1).take(2).try_for_each(sync))
+            let sync = |folder: &Path| File::open(folder)?.sync_all();
+            made.and_then(|()| std::path::absolute(path)?.ancestors().skip(1).take(2).try_for_each(sync))
                 .map_err(|cause| Error::io(path, cause))?;
         }
         Self::new(path)

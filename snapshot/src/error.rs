@@ -31,7 +31,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn io(file: &Path, cause: io::Error) -> Self {
+    pub fn io(file: &Path, cause: io::Error) -> Self {
         let file = file.to_owned();
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full { file },
@@ -43,6 +43,11 @@ impl Error {
     /// After a failed sync the kernel may have dropped the bytes, and a second sync would report success.
     pub(crate) fn failed_sync(file: &Path, cause: &io::Error) -> Self {
         Self::Stopped(format!("syncing {} failed: {cause}", file.display()))
+    }
+
+    /// Whether another node's copy could mend it.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Missing { .. })
     }
 
     pub fn damaged(file: PathBuf, offset: usize, problem: impl ToString) -> Self {

@@ -10,11 +10,17 @@ pub(crate) const FRAME_HEADER_BYTES: usize = 40;
 /// A length has 28 bits; the other four of its word are the kind.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = (1 << 28) - 1;
 
-/// A place in the log, as Raft counts. A single node writes term 0, and index 0 is the empty table.
+/// A place in the log. A single node writes term 0, and index 0 is the empty table.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct LogId {
+pub struct LogId {
     pub term: u64,
     pub index: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: LogId,
+    pub payload: bytes::Bytes,
 }
 
 fn words<const N: usize>(bytes: &[u8]) -> Option<[u64; N]> {
@@ -57,7 +63,12 @@ impl FileHeader {
 
 /// A seal is not a record. It follows a sync, to say that all before it is durable.
 pub(crate) const SEAL: u8 = 0;
+/// A record that is committed by being there.
 pub(crate) const CHANGES: u8 = 1;
+/// A voter's record. It may still be replaced, until a mark covers it.
+pub(crate) const PROPOSED: u8 = 2;
+/// Not a record: it says that those up to its id are committed.
+pub(crate) const MARK: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'a> {
@@ -78,13 +89,13 @@ impl<'a> Frame<'a> {
         let seed = salt ^ offset;
         let shape = (u32::from(self.kind) << 28 | self.payload.len() as u32).to_le_bytes();
         let payload_check = xxh3_64_with_seed(self.payload, seed);
-        out.clear();
+        let start = out.len();
         out.extend([0; 4].into_iter().chain(shape));
         out.extend(
             [self.id.term, self.id.index, self.synced_bytes, payload_check].into_iter().flat_map(u64::to_le_bytes),
         );
-        let check = xxh3_64_with_seed(&out[4..], seed) as u32;
-        out[..4].copy_from_slice(&check.to_le_bytes());
+        let check = xxh3_64_with_seed(&out[start + 4..], seed) as u32;
+        out[start..start + 4].copy_from_slice(&check.to_le_bytes());
         out.extend_from_slice(self.payload);
     }
 

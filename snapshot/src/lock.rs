@@ -45,7 +45,7 @@ impl fmt::Debug for Holder {
 pub struct Lock(File);
 
 impl Lock {
-    /// Creates the directory if need be.
+    /// Creates the directory if need be, and finishes an install that a crash cut short.
     pub fn acquire(directory: &Path) -> Result<Self, Error> {
         create_durably(directory).map_err(|cause| Error::io(directory, cause))?;
         let path = directory.join(NAME);
@@ -54,6 +54,7 @@ impl Lock {
         match lock.0.try_lock() {
             Ok(()) => {
                 lock.describe(None, None);
+                crate::incoming::finish_install(directory)?;
                 Ok(lock)
             }
             Err(TryLockError::WouldBlock) => {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shunt_engine::{OpenError, Segment, Shard, Shards, View};
 
@@ -9,9 +10,10 @@ use crate::disk::Disk;
 use crate::error::Error;
 use crate::frame::LogId;
 use crate::names::{self, MANIFEST};
+use crate::parcels::Queue;
 use crate::sealed::Sealed;
 
-const FORMAT: Sealed = Sealed { magic: *b"shuntman", version: 1 };
+pub(crate) const FORMAT: Sealed = Sealed { magic: *b"shuntman", version: 1 };
 
 /// Drawn once, when the data is first made, and shared by every copy of it.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,9 +44,38 @@ pub(crate) struct Manifest {
     /// In hash order: the depth of each, and its segments, newest first.
     pub shards: Vec<(u8, Vec<u64>)>,
     pub catalogue: Vec<u8>,
+    pub parcels: Queue,
+}
+
+/// What a checkpoint says of itself.
+#[derive(Clone)]
+pub struct Saved {
+    pub identity: Identity,
+    pub applied: LogId,
+    pub links: u64,
+    /// Empty, unless it is a cluster's.
+    pub members: Bytes,
+}
+
+impl Saved {
+    pub fn read(disk: &dyn Disk) -> Result<Self, Error> {
+        Manifest::read(disk)?.saved()
+    }
 }
 
 impl Manifest {
+    /// The table without its segments.
+    pub fn bare_view(&self) -> Result<View, Error> {
+        View::restore(self.identity.seed, Shards::default(), &self.catalogue)
+            .map_err(|malformed| Error::damaged(MANIFEST.into(), 0, malformed))
+    }
+
+    pub fn saved(&self) -> Result<Saved, Error> {
+        let view = self.bare_view()?;
+        let (links, members) = (view.links(), view.members().clone());
+        Ok(Saved { identity: self.identity, applied: self.applied, links, members })
+    }
+
     pub fn describe(shards: &Shards) -> Vec<(u8, Vec<u64>)> {
         let ids = |shard: &Shard| shard.segments.iter().map(|segment| segment.id()).collect();
         shards.as_slice().iter().map(|shard| (shard.depth, ids(shard))).collect()
@@ -74,13 +105,12 @@ impl Manifest {
             .map_err(|malformed| Error::damaged(disk.file(MANIFEST), 0, malformed))
     }
 
-    /// Removes what this checkpoint has made needless, and what an unfinished one left. A file that stays is only
-    /// waste, and the next sweep meets it again.
+    /// Removes the segments that this checkpoint has made needless, or an unfinished one left. A file that stays is
+    /// only waste, and the next sweep meets it again.
     pub fn sweep(&self, disk: &dyn Disk) {
         let kept: std::collections::HashSet<u64> = self.segment_ids().collect();
         for name in disk.list().unwrap_or_default() {
-            let needless = names::segment_id(&name).is_some_and(|id| !kept.contains(&id))
-                || names::log_index(&name).is_some_and(|first| first <= self.applied.index);
+            let needless = names::segment_id(&name).is_some_and(|id| !kept.contains(&id));
             if needless && let Err(error) = disk.remove(&name) {
                 tracing::warn!("cannot remove {}: {error}", disk.file(&name).display());
             }

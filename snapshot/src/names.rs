@@ -15,6 +15,13 @@ pub(crate) fn log_index(name: &str) -> Option<u64> {
     name.strip_suffix(".wal")?.parse().ok().filter(|&index| log(index) == name)
 }
 
+/// The first index of each log file among `names`, in order.
+pub(crate) fn logs(names: &[String]) -> Vec<u64> {
+    let mut firsts: Vec<u64> = names.iter().filter_map(|name| log_index(name)).collect();
+    firsts.sort_unstable();
+    firsts
+}
+
 pub(crate) fn segment_id(name: &str) -> Option<u64> {
     name.strip_suffix(".seg")?.parse().ok().filter(|&id| segment(id) == name)
 }

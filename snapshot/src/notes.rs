@@ -4,7 +4,7 @@
 //! with its position in the log, before the log is cut. Replaying a note that it already holds changes nothing.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -13,7 +13,7 @@ use lsm_tree::{AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, Seq
 
 use crate::error::Error;
 
-const FOLDER: &str = "notes";
+pub(crate) const FOLDER: &str = "notes";
 /// Below every key of the writer's.
 const POSITION: &[u8] = b"\0position";
 const CACHE_BYTES: u64 = 8 << 20;
@@ -29,7 +29,7 @@ const CHECK_ATTEMPTS: usize = 5;
 #[derive(Clone)]
 pub struct Notes {
     tree: AnyTree,
-    folder: PathBuf,
+    folder: Arc<Path>,
     sequence: SequenceNumberCounter,
 }
 
@@ -51,12 +51,17 @@ impl Notes {
             .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_FILES))));
         let tree = config.open().map_err(|error| failure(&folder, error))?;
         sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
-        let notes = Self { tree, folder, sequence };
+        let notes = Self { tree, folder: folder.into(), sequence };
         let position = notes.get(POSITION)?.and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?)));
         if position.unwrap_or(0) < applied {
-            return Err(Error::damaged(notes.folder, 0, "it is older than the manifest"));
+            return Err(Error::damaged(notes.folder.to_path_buf(), 0, "it is older than the manifest"));
         }
         Ok(notes)
+    }
+
+    /// Whether nothing else can still touch the tree's files.
+    pub fn is_last_handle(&self) -> bool {
+        Arc::strong_count(&self.folder) == 1
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>, Error> {

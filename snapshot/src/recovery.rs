@@ -1,11 +1,11 @@
 //! Reads the log back, and tells a torn tail from damage. It changes nothing.
 
 use bytes::Bytes;
-use shunt_engine::Table;
+use shunt_engine::Malformed;
 
 use crate::disk::Disk;
 use crate::error::Error;
-use crate::frame::{BadHeader, CHANGES, FILE_HEADER_BYTES, FileHeader, Frame, LogId, SEAL};
+use crate::frame::{BadHeader, CHANGES, FILE_HEADER_BYTES, FileHeader, Frame, LogId, MARK, PROPOSED, Record, SEAL};
 use crate::names;
 
 /// How the newest log file ends.
@@ -19,78 +19,97 @@ pub(crate) struct Tail {
     pub unproven: Bytes,
 }
 
+/// A record, with the first index of its file and its offset there.
+pub(crate) struct Placed {
+    first: u64,
+    pub offset: usize,
+    pub record: Record,
+}
+
 pub(crate) struct Log {
-    /// The payloads of the records after the checkpoint, each with the index of its file and its offset.
-    records: Vec<(u64, usize, Bytes)>,
-    pub tail: Tail,
+    /// Those after the checkpoint.
+    pub records: Vec<Placed>,
+    /// The last one that is known to be committed.
+    pub committed: LogId,
+    /// `None` if the log has been overtaken by a checkpoint from another node.
+    pub tail: Option<Tail>,
 }
 
 impl Log {
-    /// Reads the files that follow the checkpoint at `applied`.
-    pub fn read(disk: &dyn Disk, applied: LogId) -> Result<Self, Error> {
-        let mut firsts: Vec<u64> = disk.names()?.iter().filter_map(|name| names::log_index(name)).collect();
-        firsts.retain(|&first| first > applied.index);
-        firsts.sort_unstable();
+    /// Reads what follows the checkpoint at `applied`. Only a cluster's checkpoint can have come from elsewhere.
+    pub fn read(disk: &dyn Disk, applied: LogId, is_shared: bool) -> Result<Self, Error> {
+        let firsts = names::logs(&disk.names()?);
+        let start = firsts.partition_point(|&first| first <= applied.index + 1).checked_sub(1);
+        let missing = || Error::Missing { file: disk.file(&names::log(applied.index + 1)) };
+        let firsts = &firsts[start.ok_or_else(missing)?..];
 
-        let mut records = Vec::new();
-        let mut tail = read_file(disk, applied, &mut records)?;
-        for &first in firsts.iter().skip(1) {
-            if tail.torn_bytes > 0 || first <= tail.last.index {
-                return Err(Error::damaged(
-                    disk.file(&tail.name),
-                    tail.whole_bytes,
-                    "a frame there is bad, and a later log file follows",
-                ));
+        let (mut records, mut committed) = (Vec::new(), applied);
+        let mut tail = read_file(disk, firsts[0], &mut records, &mut committed)?;
+        let start = tail.header.previous;
+        for &first in &firsts[1..] {
+            let (file, offset, last) = (disk.file(&tail.name), tail.whole_bytes, tail.last);
+            if tail.torn_bytes > 0 || first <= last.index {
+                return Err(Error::damaged(file, offset, "a frame there is bad, and a later log file follows"));
             }
-            if first != tail.last.index + 1 {
-                let problem = format!("it ends at record {}, and the next log file starts at {first}", tail.last.index);
-                return Err(Error::damaged(disk.file(&tail.name), tail.whole_bytes, problem));
+            if first != last.index + 1 {
+                let problem = format!("it ends at record {}, and the next log file starts at {first}", last.index);
+                return Err(Error::damaged(file, offset, problem));
             }
-            tail = read_file(disk, tail.last, &mut records)?;
+            tail = read_file(disk, first, &mut records, &mut committed)?;
+            if tail.header.previous != last {
+                return Err(Error::damaged(disk.file(&tail.name), 0, "it does not follow the log before it"));
+            }
         }
-        Ok(Self { records, tail })
+        if start != applied && records.iter().all(|placed| placed.record.id != applied) {
+            return is_shared.then(|| Self { records: Vec::new(), committed: applied, tail: None }).ok_or_else(missing);
+        }
+        records.retain(|placed| placed.record.id.index > applied.index);
+        Ok(Self { records, committed, tail: Some(tail) })
     }
 
-    pub fn records(&self) -> usize {
-        self.records.len()
-    }
-
-    pub fn payloads(&self) -> impl Iterator<Item = &Bytes> {
-        self.records.iter().map(|(_, _, payload)| payload)
-    }
-
-    pub fn payload_bytes(&self) -> usize {
-        self.payloads().map(Bytes::len).sum()
-    }
-
-    pub fn replay(&self, disk: &dyn Disk, table: &mut Table) -> Result<(), Error> {
-        self.records.iter().try_for_each(|(first, offset, payload)| {
-            table.apply(payload).map_err(|malformed| Error::damaged(disk.file(&names::log(*first)), *offset, malformed))
+    pub fn replay(
+        &self,
+        disk: &dyn Disk,
+        mut apply: impl FnMut(&Record) -> Result<(), Malformed>,
+    ) -> Result<(), Error> {
+        let mut committed = self.records.iter().take_while(|placed| placed.record.id.index <= self.committed.index);
+        committed.try_for_each(|Placed { first, offset, record }| {
+            apply(record).map_err(|malformed| Error::damaged(disk.file(&names::log(*first)), *offset, malformed))
         })
     }
 }
 
-fn read_file(disk: &dyn Disk, previous: LogId, records: &mut Vec<(u64, usize, Bytes)>) -> Result<Tail, Error> {
-    let name = names::log(previous.index + 1);
+pub(crate) fn read_file(
+    disk: &dyn Disk,
+    first: u64,
+    records: &mut Vec<Placed>,
+    committed: &mut LogId,
+) -> Result<Tail, Error> {
+    let name = names::log(first);
     let file = disk.read(&name).map_err(disk.failed(&name))?;
     let damaged = |offset, problem: &str| Error::damaged(disk.file(&name), offset, problem);
     let header = match FileHeader::decode(&file) {
-        Ok(header) if header.previous == previous => header,
+        Ok(header) if header.previous.index + 1 == first => header,
         Ok(_) => return Err(damaged(0, "it does not follow the log before it")),
         Err(BadHeader::Damaged) => return Err(damaged(0, "its header fails its checksum")),
         Err(BadHeader::Version(version)) => return Err(Error::Version { file: disk.file(&name), version }),
     };
 
-    let (mut offset, mut proven, mut last) = (FILE_HEADER_BYTES, FILE_HEADER_BYTES, previous);
+    let (mut offset, mut proven, mut last) = (FILE_HEADER_BYTES, FILE_HEADER_BYTES, header.previous);
     while let Some(frame) = Frame::decode(&file, header.salt, offset) {
         match frame.kind {
             SEAL if frame.id == last => {}
-            CHANGES if frame.id.index == last.index + 1 && frame.id.term >= last.term => {
-                records.push((previous.index + 1, offset, file.slice_ref(frame.payload)));
+            MARK if frame.id.index <= last.index => {}
+            CHANGES | PROPOSED if frame.id.index == last.index + 1 && frame.id.term >= last.term => {
+                let record = Record { id: frame.id, payload: file.slice_ref(frame.payload) };
+                records.push(Placed { first, offset, record });
                 last = frame.id;
             }
-            SEAL | CHANGES => return Err(damaged(offset, "a record is out of order")),
+            SEAL | MARK | CHANGES | PROPOSED => return Err(damaged(offset, "a record is out of order")),
             _ => return Err(damaged(offset, "a record is of a kind that needs a newer shunt")),
+        }
+        if [MARK, CHANGES].contains(&frame.kind) && frame.id.index > committed.index {
+            *committed = frame.id;
         }
         proven = frame.synced_bytes as usize;
         offset += frame.bytes();

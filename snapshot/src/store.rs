@@ -1,52 +1,109 @@
 //! The table, kept durable.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 
 use bytes::Bytes;
-use shunt_engine::{Reader, Shards, Table, View};
+use shunt_engine::{Malformed, Reader, Shards, Table, View};
 
 use crate::checkpoint::{Checkpoint, Checkpointed};
 use crate::disk::Disk;
 use crate::error::Error;
-use crate::frame::{FILE_HEADER_BYTES, LogId};
+use crate::frame::{FILE_HEADER_BYTES, LogId, Record};
 use crate::manifest::{Identity, Manifest};
 use crate::names::{self, MANIFEST};
 use crate::notes::Notes;
+use crate::parcels::{Parcels, Queue};
 use crate::recovery::Log;
-use crate::wal::Wal;
+use crate::wal::{self, Wal};
+
+/// A state of the table: the last record in it, and its [`View::digest`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Position {
+    pub id: LogId,
+    pub digest: u64,
+}
+
+/// Follows a store, in order to hand its records and files to other nodes.
+pub trait Observer: Send + Sync {
+    /// At its checkpoint.
+    fn loaded(&self, identity: Identity, at: Position);
+    fn applied(&self, payload: &Bytes, at: Position);
+    fn checkpointed(&self, index: u64);
+    /// The scrub has found a segment to be damaged.
+    fn damaged(&self);
+    /// A checkpoint holds this while it changes which files are the data.
+    fn hold_files(&self) -> MutexGuard<'_, ()>;
+}
 
 pub struct Store {
     disk: Arc<dyn Disk>,
     identity: Identity,
     table: Table,
+    applied: LogId,
     notes: Option<Notes>,
-    wal: Wal,
+    parcels: Parcels,
+    observer: Option<Arc<dyn Observer>>,
+    /// A voter's log is kept by Raft.
+    wal: Option<Wal>,
     last_segment_id: u64,
     log_bytes: usize,
     /// Why writes have stopped.
     stopped: Option<String>,
 }
 
+/// A log that has been read back.
+pub struct Recovered {
+    pub wal: Wal,
+    pub checkpoint: LogId,
+    /// All that follow the checkpoint, committed or not.
+    pub records: Vec<Record>,
+}
+
 impl Store {
     /// Recovers the data on `disk`, or starts new data there. The caller holds its [`crate::Lock`].
     /// With no real directory for `notes`, they are not kept.
     pub fn open(disk: Arc<dyn Disk>, notes: Option<&Path>) -> Result<Self, Error> {
+        Self::load(disk, notes, None)?.with_own_log()
+    }
+
+    /// Opens the last checkpoint, and leaves the log alone.
+    pub fn load(disk: Arc<dyn Disk>, notes: Option<&Path>, observer: Option<Arc<dyn Observer>>) -> Result<Self, Error> {
         let manifest = match Manifest::read(&*disk) {
-            Err(Error::Missing { .. }) if holds_no_data(&*disk)? => start(&*disk)?,
+            Err(Error::Missing { .. }) if holds_no_data(&*disk)? => start(&disk)?,
             read => read?,
         };
         // The last process may have been killed between a rename and the sync of its name.
         disk.sync_names()?;
-        let mut table = Table::new(manifest.restore(&*disk)?);
-        let log = Log::read(&*disk, manifest.applied)?;
-        let wal = Wal::resume(&*disk, &log.tail)?;
-        log.replay(&*disk, &mut table)?;
+        let table = Table::new(manifest.restore(&*disk)?);
         let notes = notes.map(|directory| Notes::open(directory, manifest.applied.index)).transpose()?;
-        notes.iter().for_each(|notes| log.payloads().for_each(|payload| notes.apply(payload)));
         manifest.sweep(&*disk);
-        let Manifest { identity, last_segment_id, .. } = manifest;
-        Ok(Self { disk, identity, table, notes, wal, last_segment_id, log_bytes: log.payload_bytes(), stopped: None })
+        let Manifest { identity, applied, last_segment_id, parcels, .. } = manifest;
+        let parcels = Parcels::new(if notes.is_some() { parcels } else { Queue::default() });
+        let (wal, log_bytes, stopped) = Default::default();
+        let store =
+            Self { disk, identity, table, applied, notes, parcels, observer, wal, last_segment_id, log_bytes, stopped };
+        store.observer.iter().for_each(|observer| observer.loaded(identity, store.position()));
+        Ok(store)
+    }
+
+    /// Applies the committed records after the checkpoint that was just loaded.
+    pub fn recover(&mut self) -> Result<Recovered, Error> {
+        let (disk, checkpoint) = (Arc::clone(&self.disk), self.applied);
+        let log = Log::read(&*disk, checkpoint, !self.view().members().is_empty())?;
+        let wal = match &log.tail {
+            Some(tail) => Wal::resume(Arc::clone(&disk), tail, log.committed)?,
+            None => Wal::start(Arc::clone(&disk), checkpoint)?,
+        };
+        log.replay(&*disk, |record| self.take_in(record))?;
+        wal::cut(&*disk, checkpoint.index);
+        Ok(Recovered { wal, checkpoint, records: log.records.into_iter().map(|placed| placed.record).collect() })
+    }
+
+    /// Recovers, and from then on writes the log itself.
+    pub fn with_own_log(mut self) -> Result<Self, Error> {
+        self.wal = Some(self.recover()?.wal);
+        Ok(self)
     }
 
     pub fn disk(&self) -> &Arc<dyn Disk> {
@@ -61,12 +118,29 @@ impl Store {
         self.table.view()
     }
 
+    pub fn position(&self) -> Position {
+        Position { id: self.applied, digest: self.view().digest() }
+    }
+
     pub fn notes(&self) -> Option<&Notes> {
         self.notes.as_ref()
     }
 
+    pub fn parcels(&self) -> &Parcels {
+        &self.parcels
+    }
+
+    pub fn observer(&self) -> Option<&Arc<dyn Observer>> {
+        self.observer.as_ref()
+    }
+
     pub fn reader(&mut self) -> Reader {
         self.table.reader()
+    }
+
+    /// See [`Table::publish_to`].
+    pub fn publish_to(&mut self, reader: Reader) {
+        self.table.publish_to(reader);
     }
 
     /// See [`Table::reclaim`].
@@ -80,34 +154,55 @@ impl Store {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.stopped.is_some()
+        self.stopped.is_some() || self.wal.as_ref().is_some_and(Wal::is_stopped)
     }
 
     /// Appends a [`shunt_engine::Draft`]'s payload, syncs it, and only then publishes it.
     pub fn commit(&mut self, payload: &Bytes) -> Result<(), Error> {
-        self.writing(|store| store.wal.append(payload))?;
-        self.table.apply(payload).expect("a draft's payload is well formed");
-        self.notes.iter().for_each(|notes| notes.apply(payload));
-        self.log_bytes += payload.len();
+        let record = Record { id: LogId { index: self.applied.index + 1, ..self.applied }, payload: payload.clone() };
+        self.own_log()?.commit(&record)?;
+        self.apply(&record)
+    }
+
+    /// Appends and publishes the next record that another node has committed, without waiting for the disk.
+    pub fn follow(&mut self, record: &Record) -> Result<(), Error> {
+        self.own_log()?.keep(record)?;
+        self.apply(record)
+    }
+
+    /// Publishes the next record, which is committed and in the log.
+    pub fn apply(&mut self, record: &Record) -> Result<(), Error> {
+        self.check_running()?;
+        self.take_in(record).map_err(|malformed| {
+            Error::Stopped(self.stopped.insert(format!("record {} has a {malformed}", record.id.index)).clone())
+        })
+    }
+
+    fn take_in(&mut self, Record { id, payload }: &Record) -> Result<(), Malformed> {
+        if let Some(notes) = &self.notes {
+            notes.apply(payload);
+            shunt_engine::parcels(payload).for_each(|parcel| self.parcels.push(payload.slice_ref(parcel)));
+        }
+        self.table.apply(payload)?;
+        (self.applied, self.log_bytes) = (*id, self.log_bytes + payload.len());
+        self.observer.iter().for_each(|observer| observer.applied(payload, self.position()));
         Ok(())
     }
 
-    /// Starts a new log file, so that the old ones can go whole. One checkpoint runs at a time.
+    /// One checkpoint runs at a time.
     pub fn begin_checkpoint(&mut self) -> Result<Checkpoint, Error> {
-        self.writing(|store| {
-            if store.wal.has_records() {
-                store.wal.close()?;
-                store.wal = Wal::create(&*store.disk, store.wal.last())?;
-            }
-            Ok(())
-        })?;
-        self.notes.iter().for_each(|notes| notes.seal(self.wal.last().index));
+        self.check_running()?;
+        self.wal.as_mut().map_or(Ok(()), Wal::rotate)?;
+        self.notes.iter().for_each(|notes| notes.seal(self.applied.index));
         Ok(Checkpoint {
             notes: self.notes.clone(),
+            parcels: self.parcels.queue(),
+            observer: self.observer.clone(),
+            cuts_log: self.wal.is_some(),
             disk: Arc::clone(&self.disk),
             identity: self.identity,
             view: self.table.begin_fold(),
-            applied: self.wal.last(),
+            applied: self.applied,
             last_segment_id: self.last_segment_id,
             log_bytes: self.log_bytes,
         })
@@ -124,7 +219,10 @@ impl Store {
             }
             Err(error) => {
                 self.table.abandon_fold();
-                self.writing(|_| Err(error))
+                if let Error::Stopped(reason) = &error {
+                    self.stopped = Some(reason.clone());
+                }
+                Err(error)
             }
         }
     }
@@ -134,20 +232,18 @@ impl Store {
         self.table.abandon_fold();
     }
 
-    fn writing(&mut self, write: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
-        if let Some(reason) = &self.stopped {
-            return Err(Error::Stopped(reason.clone()));
-        }
-        write(self).inspect_err(|error| {
-            if let Error::Stopped(reason) = error {
-                self.stopped = Some(reason.clone());
-            }
-        })
+    fn own_log(&mut self) -> Result<&mut Wal, Error> {
+        self.check_running()?;
+        Ok(self.wal.as_mut().expect("only a store with its own log is written to"))
+    }
+
+    fn check_running(&self) -> Result<(), Error> {
+        self.stopped.clone().map_or(Ok(()), |reason| Err(Error::Stopped(reason)))
     }
 }
 
-/// A first start that was cut short leaves at most a first log file with no record in it.
-fn holds_no_data(disk: &dyn Disk) -> Result<bool, Error> {
+/// Whether there is no segment and no record. A first start that was cut short leaves an empty first log file.
+pub fn holds_no_data(disk: &dyn Disk) -> Result<bool, Error> {
     for name in disk.names()? {
         let is_data = match names::log_index(&name) {
             Some(1) => disk.read(&name).map_err(disk.failed(&name))?.len() > FILE_HEADER_BYTES,
@@ -161,16 +257,17 @@ fn holds_no_data(disk: &dyn Disk) -> Result<bool, Error> {
     Ok(true)
 }
 
-fn start(disk: &dyn Disk) -> Result<Manifest, Error> {
+fn start(disk: &Arc<dyn Disk>) -> Result<Manifest, Error> {
     let identity = Identity::random().map_err(disk.failed(MANIFEST))?;
-    Wal::create(disk, LogId::default())?;
+    Wal::start(Arc::clone(disk), LogId::default())?;
     let manifest = Manifest {
         identity,
         applied: LogId::default(),
         last_segment_id: 0,
         shards: Manifest::describe(&Shards::default()),
         catalogue: View::empty(identity.seed).catalogue(),
+        parcels: Queue::default(),
     };
-    manifest.write(disk)?;
+    manifest.write(&**disk)?;
     Ok(manifest)
 }

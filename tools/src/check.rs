@@ -11,7 +11,9 @@ pub fn run(place: &Place) -> Result<()> {
     let directory = place.directory()?;
     let Report { links, segments, log_records, torn_bytes, applied, mut faults } =
         shunt_snapshot::check(&Directory::new(&directory)?)?;
-    faults.extend(shunt_snapshot::check_notes(&directory, applied).err());
+    if !shunt_replicator::is_edges(&directory) {
+        faults.extend(shunt_snapshot::check_notes(&directory, applied).err());
+    }
     faults.extend(shunt_clicks::check(&directory));
     for fault in &faults {
         writeln!(stderr(), "{fault}")?;

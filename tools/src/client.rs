@@ -76,14 +76,15 @@ impl Access {
             let (place, owner) = (directory.display(), manifest.uid());
             bail!("{place} belongs to user {owner}, who could not read what this user writes; run this as that user");
         }
+        shunt_replicator::check_writable(directory)?;
         Ok(Self::Direct(Box::new(Writer::open(directory)?), lock))
     }
 }
 
 pub struct Client {
     agent: ureq::Agent,
-    url: String,
-    key: String,
+    pub url: String,
+    pub key: String,
 }
 
 impl Client {

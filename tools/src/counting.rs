@@ -1,10 +1,12 @@
 //! The click path, set up from the settings.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use shunt_clicks::{Clicks, Config, Retention, Running};
+use shunt_clicks::{Clicks, Config, Counting, Outbox, Retention, Running};
 use shunt_primary::Primary;
+use shunt_replicator::Node;
 
 use crate::settings::{Settings, WrongUsage};
 
@@ -20,6 +22,12 @@ pub enum Role {
 pub fn start(settings: &Settings, primary: &Primary, role: Role) -> Result<(Arc<Clicks>, Running)> {
     let usual = Retention::default();
     let days = settings.click_days.map_or(usual.days, u32::from);
+    let mut folders = HashSet::new();
+    if let Some(folder) =
+        settings.sink.iter().flatten().filter_map(|sink| sink.folder()).find(|it| !folders.insert(it.clone()))
+    {
+        bail!(WrongUsage(format!("two sinks write to {}; give each its own --directory", folder.display())));
+    }
     let (mut sinks, mut figures) = (Vec::new(), None);
     for setting in settings.sink.iter().flatten().filter(|sink| role == Role::Server || sink.answers_for_stats()) {
         let (sink, answers) = setting.clone().open()?;
@@ -29,16 +37,35 @@ pub fn start(settings: &Settings, primary: &Primary, role: Role) -> Result<(Arc<
         sinks.extend((role == Role::Server).then_some(sink));
         figures = answers.or(figures);
     }
-    let spool_mb = settings.click_spool_mb.map_or(SPOOL_MB, |size| size.get().into());
     let config = Config {
-        visitor_key: primary.reads().visitor_key,
-        trusted_proxies: settings.trusted_proxies(),
-        geoip: settings.geoip.clone(),
-        bot_list: settings.bot_list.clone(),
+        counting: counting(settings, primary.reads().visitor_key),
         retention: Retention { days, minute_days: settings.click_minute_days.unwrap_or(usual.minute_days) },
-        spool_bytes: (role == Role::Server).then_some(spool_mb << 20),
+        spool_bytes: (role == Role::Server).then(|| spool_bytes(settings)),
         sinks,
         figures,
+        parcels: primary.reads().parcels.clone(),
+        cluster: primary.is_shared().then(|| Arc::new(primary.clone()) as _),
     };
     Ok(Clicks::start(settings.directory(), config)?)
+}
+
+/// For a voter or an edge.
+pub fn start_outbox(settings: &Settings, node: &Arc<Node>) -> Result<(Outbox, Running)> {
+    let own = Arc::clone(node);
+    let counting = Counting { visitor_key: Arc::new(move || own.visitor_key().unwrap_or(0)), ..counting(settings, 0) };
+    Ok(Outbox::start(settings.directory(), counting, spool_bytes(settings), node.clicks_sender())?)
+}
+
+fn counting(settings: &Settings, visitor_key: u64) -> Counting {
+    let (geoip, bot_list) = (settings.geoip.clone(), settings.bot_list.clone());
+    Counting {
+        visitor_key: Arc::new(move || visitor_key),
+        trusted_proxies: settings.trusted_proxies(),
+        geoip,
+        bot_list,
+    }
+}
+
+fn spool_bytes(settings: &Settings) -> u64 {
+    settings.click_spool_mb.map_or(SPOOL_MB, |size| size.get().into()) << 20
 }

@@ -1,8 +1,10 @@
 //! The `shunt` command.
 
 mod admin;
+mod backup;
 mod check;
 mod client;
+mod cluster;
 mod counting;
 mod import;
 mod keys;
@@ -15,6 +17,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 /// A redirect appliance and link shortener
 #[derive(Parser)]
@@ -40,13 +44,22 @@ enum Command {
     Domain(admin::Arguments<admin::Domain>),
     /// Allow and deny targets by their domain
     Rule(admin::Arguments<admin::Rule>),
+    /// Show a cluster's nodes, and change its voters and its leader
+    Cluster(admin::Arguments<admin::cluster::Cluster>),
+    /// Copy a node's data as of one moment, also while it runs
+    Backup(backup::Backup),
+    /// Make a single node's data from a backup
+    Restore(backup::Restore),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    // Raft reports each message that does not arrive, ten times a second. What matters of that is said once, elsewhere.
+    let raft = if std::env::var_os("SHUNT_LOG_RAFT").is_some() { LevelFilter::INFO } else { LevelFilter::OFF };
+    let lines = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    lines.finish().with(Targets::new().with_default(LevelFilter::INFO).with_target("openraft", raft)).init();
     let done = match command {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Import(arguments) => import::run(arguments),
@@ -58,6 +71,9 @@ fn main() -> ExitCode {
         Command::Plan(arguments) => admin::run(arguments),
         Command::Domain(arguments) => admin::run(arguments),
         Command::Rule(arguments) => admin::run(arguments),
+        Command::Cluster(arguments) => admin::cluster::run(arguments),
+        Command::Backup(arguments) => backup::take(arguments),
+        Command::Restore(arguments) => backup::restore(arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "shunt", &mut script);

@@ -1,15 +1,16 @@
-//! All of a server but its redirect port: the chores and the control port, set up from the settings.
+//! What runs on a writer, set up from the settings: the stats, the chores and the API.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use shunt_clicks::Clicks;
-use shunt_control::{AdminKeys, BaseUrl, Control};
-use shunt_primary::{Chores, Hook, Policy, Primary, Rate, Running, SafeBrowsing, Screen};
+use shunt_control::{Api, ApiConfig, BaseUrl};
+use shunt_primary::{Chores, Hook, Policy, Primary, Rate, SafeBrowsing, Screen};
+use shunt_replicator::{Node, Services};
 
+use crate::counting::{self, Role};
 use crate::keys;
 use crate::settings::{Settings, WhenUnchecked, WrongUsage};
 
@@ -19,25 +20,28 @@ const RECHECK_SECONDS: u64 = 86_400;
 /// A browser runs these or reads them locally, and never follows a redirect to one.
 const UNSAFE_SCHEMES: [&str; 5] = ["javascript", "vbscript", "data", "file", "blob"];
 
-/// Dropping it finishes the requests under way.
+/// All that they need but the writer, as a voter starts them again when its data has been replaced.
 pub struct Service {
-    _control: Control,
-    _chores: Running,
+    settings: Arc<Settings>,
+    policy: Policy,
+    base_url: BaseUrl,
+    screen: Arc<Screen>,
+    pub api: Api,
 }
 
 impl Service {
-    pub fn start(
-        settings: &Settings,
-        primary: Primary,
-        clicks: Arc<Clicks>,
-        listener: TcpListener,
-        redirects: SocketAddr,
-        keys: AdminKeys,
-        max_connections: usize,
-    ) -> Result<Self> {
+    pub fn new(settings: Arc<Settings>, redirects: SocketAddr, control: SocketAddr) -> Result<Self> {
         let base_url = settings.base_url.clone().unwrap_or_else(|| BaseUrl::of_listener(redirects));
-        primary.set_policy(&policy(settings, &base_url, vec![redirects, listener.local_addr()?])?);
-        let (screen, shown_url) = (Arc::new(screen(settings)?), base_url.clone());
+        let (policy, screen) = (policy(&settings, &base_url, vec![redirects, control])?, Arc::new(screen(&settings)?));
+        Ok(Self { settings, policy, base_url, screen, api: Api::default() })
+    }
+
+    /// With no `node`, it is for a command that has the data for a moment.
+    pub fn start(&self, primary: &Primary, node: Option<Arc<Node>>) -> Result<Services> {
+        let (settings, role) = (&self.settings, if node.is_some() { Role::Server } else { Role::Command });
+        let (clicks, running) = counting::start(settings, primary, role)?;
+        primary.set_policy(&self.policy);
+        let (screen, base_url, shown_url) = (Arc::clone(&self.screen), self.base_url.clone(), self.base_url.clone());
         let chores = Chores {
             block_lists: settings.block_list.clone().unwrap_or_default(),
             screen: Arc::clone(&screen),
@@ -45,13 +49,12 @@ impl Service {
             clicks: Arc::clone(&clicks),
             short_url: Arc::new(move |key| shown_url.short_url(key)),
         };
-        let _chores = chores.start(&primary)?;
-        let trusted_proxies = settings.trusted_proxies();
+        let chores = chores.start(primary)?;
         let burst = settings.failed_keys_per_minute.unwrap_or(FAILED_KEYS_PER_MINUTE);
         let failures = Rate { per_second: f64::from(burst.get()) / 60.0, burst };
         let config =
-            shunt_control::Config { keys, clicks, base_url, trusted_proxies, screen, failures, max_connections };
-        Ok(Self { _control: Control::start(listener, config, primary)?, _chores })
+            ApiConfig { primary: primary.clone(), clicks: Arc::clone(&clicks), node, base_url, screen, failures };
+        Ok(Services { clicks, running: Box::new((self.api.open(config), chores, running)) })
     }
 }
 

@@ -12,6 +12,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use shunt_control::BaseUrl;
 
+use crate::cluster::{Name, Peer};
 use crate::sinks::SinkSetting;
 
 const DEFAULT_DATA: &str = "./shunt-data";
@@ -118,7 +119,7 @@ pub struct Settings {
 
     /// A proxy in front of either port, whose X-Forwarded-For is believed; may be repeated
     #[arg(long, env = "SHUNT_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
-    trusted_proxy: Option<Vec<Network>>,
+    trusted_proxy: Option<Vec<Text<Network>>>,
 
     /// Wrong keys from one address, after which they get 429 [default: 60]
     #[arg(long, env = "SHUNT_FAILED_KEYS_PER_MINUTE", value_name = "N")]
@@ -195,6 +196,38 @@ pub struct Settings {
     /// Where clicks also go, such as 'jsonl --directory DIR'; `--sink=--help` lists the kinds; may be repeated
     #[arg(long, env = "SHUNT_SINK", value_name = "KIND FLAGS", value_delimiter = '\n')]
     pub sink: Option<Vec<SinkSetting>>,
+
+    /// The log that starts a checkpoint; four times as much is kept for nodes that are behind [default: 8192]
+    #[arg(long, env = "SHUNT_CHECKPOINT_KB", value_name = "N")]
+    pub checkpoint_kb: Option<NonZero<u32>>,
+
+    /// Be an edge, of the node with this control port; may be repeated
+    #[arg(long, env = "SHUNT_FOLLOW", value_name = "URL", value_delimiter = ',')]
+    pub follow: Option<Vec<Text<shunt_replicator::Address>>>,
+
+    /// This node's name [default: its host and control port]
+    #[arg(long, env = "SHUNT_NODE", value_name = "NAME")]
+    pub node: Option<Text<Name>>,
+
+    /// Be a voter. Give one for each of the first voters, this one too, with its control port
+    #[arg(long, env = "SHUNT_PEER", value_name = "NAME=URL", value_delimiter = ',')]
+    pub peer: Option<Vec<Text<Peer>>>,
+
+    /// How far a voter or an edge may be behind the primary before /_/ready fails [default: no limit]
+    #[arg(long, env = "SHUNT_MAX_LAG_SECONDS", value_name = "N")]
+    pub max_lag_seconds: Option<NonZero<u32>>,
+
+    /// The authority that has signed other nodes' certificates, in PEM
+    #[arg(long, env = "SHUNT_CLUSTER_CA", value_name = "FILE")]
+    pub cluster_ca: Option<PathBuf>,
+
+    /// This node's certificate, in PEM. With it, other nodes must come over TLS
+    #[arg(long, env = "SHUNT_CLUSTER_CERT", value_name = "FILE")]
+    pub cluster_cert: Option<PathBuf>,
+
+    /// Its private key [default: in the same file]
+    #[arg(long, env = "SHUNT_CLUSTER_CERT_KEY", value_name = "FILE")]
+    pub cluster_cert_key: Option<PathBuf>,
 }
 
 impl Settings {
@@ -238,6 +271,14 @@ impl Settings {
             click_minute_days: self.click_minute_days.or(file.click_minute_days),
             click_spool_mb: self.click_spool_mb.or(file.click_spool_mb),
             sink: self.sink.or(file.sink),
+            checkpoint_kb: self.checkpoint_kb.or(file.checkpoint_kb),
+            follow: self.follow.or(file.follow),
+            node: self.node.or(file.node),
+            peer: self.peer.or(file.peer),
+            max_lag_seconds: self.max_lag_seconds.or(file.max_lag_seconds),
+            cluster_ca: self.cluster_ca.or(file.cluster_ca),
+            cluster_cert: self.cluster_cert.or(file.cluster_cert),
+            cluster_cert_key: self.cluster_cert_key.or(file.cluster_cert_key),
         })
     }
 
@@ -250,7 +291,7 @@ impl Settings {
     }
 
     pub fn trusted_proxies(&self) -> Vec<IpNet> {
-        self.trusted_proxy.iter().flatten().map(|network| network.0).collect()
+        self.trusted_proxy.iter().flatten().map(|network| network.0.0).collect()
     }
 
     pub fn gone_seconds(&self) -> u64 {
@@ -289,12 +330,6 @@ impl FromStr for Network {
     }
 }
 
-impl<'de> Deserialize<'de> for Network {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Address(SocketAddr);
 
@@ -307,6 +342,24 @@ impl FromStr for Address {
     }
 }
 
+/// A value that is spelt in the file as it is in a flag.
+#[derive(Clone, Copy)]
+pub struct Text<T>(pub T);
+
+impl<T: FromStr> FromStr for Text<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
-    String::deserialize(deserializer)?.parse().map(Some).map_err(serde::de::Error::custom)
+    Text::deserialize(deserializer).map(|Text(value)| Some(value))
 }

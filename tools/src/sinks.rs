@@ -95,6 +95,10 @@ struct KafkaSetting {
 pub type Opened = ((String, Box<dyn Sink>), Option<Box<dyn Figures>>);
 
 impl SinkSetting {
+    pub fn folder(&self) -> Option<PathBuf> {
+        if let Kind::Jsonl { directory, .. } = &self.kind { std::path::absolute(directory).ok() } else { None }
+    }
+
     pub fn answers_for_stats(&self) -> bool {
         matches!(self.kind, Kind::Clickhouse { stats: true, .. })
     }

@@ -50,3 +50,27 @@ fn what_reached_shunt_or_was_no_redirect_is_left_out_and_a_bad_line_says_why() {
         assert!(matches!(&entries(log)[0], Entry::Unreadable(text) if text.contains(why)), "{why}");
     }
 }
+
+#[test]
+fn a_line_counts_only_if_it_is_a_hit_or_says_nothing_that_could_mean_otherwise() {
+    let verdict = |line: String| match entries(line).remove(0) {
+        Entry::Click(_) => "hit",
+        Entry::NotCached => "miss",
+        Entry::NoClick => "no click",
+        Entry::Unreadable(_) => "unclear",
+    };
+    let combined =
+        |rest| format!(r#"192.0.2.1 - - [15/Jan/2027:08:00:00 +0000] "GET /a HTTP/1.1" 302 0 "-" "A" {rest}"#);
+    let misses = ["TCP_MISS:HIER_DIRECT", "TCP_MISS/302", "cache:MISS", "[MISS]", r#""MISS" "hit-list.example""#];
+    assert_eq!(misses.map(combined).map(verdict), ["miss"; 5]);
+    assert_eq!(
+        ["", r#""HIT" "x-pass-through""#, "cs=HIT rt=0.1", "TCP_MEM_HIT:NONE"].map(combined).map(verdict),
+        ["hit"; 4]
+    );
+    assert_eq!([r#""-""#, "NONE", r#""Error""#].map(combined).map(verdict), ["unclear"; 3]);
+    let json = |rest| format!(r#"{{"time":1800000000,"path":"/a","status":302.0,{rest}}}"#);
+    let fields = [r#""cache_status":null"#, r#""cacheHit":false"#, r#""cf_cache_status":"MISS""#, r#""cacheHit":true"#];
+    assert_eq!(fields.map(json).map(verdict), ["miss", "miss", "miss", "hit"]);
+    let fields = [r#""my_cache":"?""#, r#""status":"n/a""#, r#""purpose":"billing""#];
+    assert_eq!(fields.map(json).map(verdict), ["unclear", "unclear", "hit"]);
+}

@@ -19,8 +19,10 @@ pub(super) struct Bots {
 
 /// As the public list is published.
 #[derive(Deserialize)]
-struct Entry {
-    pattern: String,
+#[serde(untagged, expecting = "an entry must be a pattern, or an object with one")]
+enum Entry {
+    Described { pattern: String },
+    Bare(String),
 }
 
 impl Bots {
@@ -36,9 +38,13 @@ impl Bots {
 
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}');
-        if text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{')) {
-            let entries: Vec<Entry> = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
-            return Self::compile("entry", (1..).zip(entries.iter().map(|entry| entry.pattern.as_str())));
+        // As an expression, a line of JSON would be a class of characters, which matches nearly every agent.
+        let starts_json =
+            |line: &str| line.trim_start().strip_prefix('[').is_some_and(|it| it.trim_start().starts_with(['{', '"']));
+        if starts_json(text) || text.lines().any(starts_json) {
+            let entries: Vec<Entry> = serde_json::from_str(text).map_err(|cause| format!("it is not JSON: {cause}"))?;
+            let patterns = entries.iter().map(|(Entry::Described { pattern } | Entry::Bare(pattern))| pattern.as_str());
+            return Self::compile("entry", (1..).zip(patterns));
         }
         let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
         Self::compile("line", lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')))
@@ -56,6 +62,9 @@ impl Bots {
                 HirKind::Literal(word) => words.push(word.0),
                 _ => expressions.push(pattern),
             }
+        }
+        if words.is_empty() && expressions.is_empty() {
+            return Err("it holds no pattern".into());
         }
         let words = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).dense_depth(2).build(words);
         let expressions = RegexSetBuilder::new(expressions).unicode(false).build();
@@ -79,6 +88,7 @@ mod tests {
         for text in [
             "\u{feff}# ours\r\n\r\n  Probe\\/ \r\n[wW]atch$\r\n",
             r#"[ {"pattern": "Probe/"}, {"pattern": "[wW]atch$"}]"#,
+            r#"["Probe/", "[wW]atch$"]"#,
         ] {
             let bots = Bots::parse(text).unwrap();
             assert_eq!(
@@ -87,6 +97,8 @@ mod tests {
             );
         }
         assert!(Bots::parse("a\n(b").err().unwrap().starts_with("line 2 is no regular expression"));
+        assert!(Bots::parse("// ours\n[{\"pattern\": \"a\"}]").err().unwrap().starts_with("it is not JSON"));
+        assert_eq!(Bots::parse("# none").err().unwrap(), "it holds no pattern");
         assert_eq!(Bots::parse("a|").err().unwrap(), "line 1 would match every agent");
     }
 }

@@ -40,7 +40,7 @@ pub(crate) struct Profile {
 
 pub(crate) struct Classifier {
     /// Secret, so that a visitor's number cannot be worked out from a guess at the address.
-    key: u64,
+    pub key: u64,
     /// The list that comes with shunt is compiled at its first use, which keeps it out of the start.
     bots: Option<Bots>,
     countries: Option<Countries>,

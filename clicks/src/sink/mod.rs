@@ -8,6 +8,7 @@ mod librdkafka;
 mod rows;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use shunt_runtime::Stop;
 
@@ -24,6 +25,11 @@ pub trait Sink: Send {
     /// The most batches that one delivery may hold.
     fn appetite(&self) -> usize {
         1
+    }
+
+    /// Between two tries.
+    fn longest_pause(&self) -> Duration {
+        Duration::from_secs(10)
     }
 
     /// After an error, the same batches come again. After a crash, so do all since the last [`Sink::settle`] that said yes.

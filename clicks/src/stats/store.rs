@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use shunt_runtime::{Stop, background};
-use shunt_snapshot::{Directory, Disk, Error as Storage, Sealed};
+use shunt_snapshot::{Directory, Disk, Error as Storage, Sealed, Shelved};
 
 use super::key::Key;
 use super::run::{self, Facts, Reader, Run, Writer};
@@ -110,6 +110,22 @@ impl Store {
         Ok(())
     }
 
+    /// Its files, and those that `beside` gives while they stay as they are. `folder` is its path within `data`.
+    pub fn shelve(
+        &self,
+        data: &Path,
+        folder: &str,
+        beside: impl FnOnce() -> Result<Vec<Shelved>, Storage>,
+    ) -> Result<Vec<Shelved>, Storage> {
+        let _writing = self.writing.lock().expect("no holder panics");
+        let mut files = beside()?;
+        files.push(Shelved::whole(data, format!("{folder}/{MANIFEST}"))?);
+        for run in self.runs() {
+            files.push(Shelved::prefix(data, format!("{folder}/{}", run.facts.name()), None)?);
+        }
+        Ok(files)
+    }
+
     /// Turns the held batches into runs.
     pub fn flush(&self) -> Result<(), Error> {
         let (held, mut runs) = (self.state().held.clone(), Vec::new());
@@ -133,8 +149,9 @@ pub(crate) struct StoreSink {
 }
 
 impl StoreSink {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self::holding_for(store, HELD_BYTES)
+    /// The spool must have room for what is held, as that is nowhere else on disk.
+    pub fn new(store: Arc<Store>, spool_bytes: u64) -> Self {
+        Self::holding_for(store, (spool_bytes / 4).min(HELD_BYTES as u64) as usize)
     }
 
     pub fn holding_for(store: Arc<Store>, most_bytes: usize) -> Self {

@@ -30,7 +30,7 @@ impl Bench {
 
     fn add(&mut self, clicks: &[Click]) {
         let batch = Arc::new(Batch { sequence: self.sequence, ..batch_of(clicks) });
-        StoreSink::new(Arc::clone(&self.store)).deliver(&[batch], &mut Vec::new(), &Stop::default()).unwrap();
+        StoreSink::new(Arc::clone(&self.store), u64::MAX).deliver(&[batch], &mut Vec::new(), &Stop::default()).unwrap();
         self.sequence += 1;
     }
 

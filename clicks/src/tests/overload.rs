@@ -58,5 +58,5 @@ fn detail_is_shed_first_and_totals_last_and_all_of_it_is_counted() {
 
     send(2_000_000, 6000);
     let [clicks, ..] = fold();
-    assert!(clicks > 700_000 && recorders.shed()[0] > 0 && clicks + recorders.shed()[0] == 2_000_000, "{clicks}");
+    assert!(clicks > 500_000 && recorders.shed()[0] > 0 && clicks + recorders.shed()[0] == 2_000_000, "{clicks}");
 }

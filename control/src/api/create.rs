@@ -224,6 +224,8 @@ async fn create(
         app.primary.prepare_dedupe(caller.account).await?;
     }
     if !app.screen.services.is_empty() {
+        let allowed = |link: NewLink| app.primary.reads().check_target(&caller, &link.target).map(|()| link);
+        links = links.into_iter().map(|link| link.and_then(allowed)).collect();
         let mut verdicts =
             screen(app, links.iter().flatten().map(|link| link.target.clone()).collect()).await.into_iter();
         links = links

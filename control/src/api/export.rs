@@ -84,8 +84,8 @@ impl Export {
         for ((serial, key), counts) in links.iter().zip(counts).filter(|(_, counts)| *counts != Counts::default()) {
             let Some(link) = reads.link(&Caller::LOCAL, key)?.filter(|link| link.serial == *serial) else { continue };
             let (domain, title) =
-                (key.host.as_ref().map_or("", |host| host.as_str()), link.details.title.unwrap_or_default());
-            let texts = [domain, &key.code.to_text(), link.target.as_str(), &title].map(as_text);
+                (key.host.as_ref().map_or("", |host| host.as_str()), link.details.title.as_deref().unwrap_or_default());
+            let texts = [domain, &key.code.to_text(), link.shown_target(), title].map(as_text);
             rows.serialize((&label, texts, counts.clicks, counts.uniques, counts.bots)).expect("it goes to memory");
         }
         Ok((rows.into_inner().expect("it goes to memory"), serials.last().map(|last| last + 1)))

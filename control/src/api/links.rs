@@ -41,7 +41,7 @@ pub(super) struct Listing {
 #[expect(dead_code, reason = "it is for the document")]
 pub(super) struct Links {
     links: Vec<Link>,
-    /// Null on the last page. With `q`, or several filters, a page may be short or empty and not be the last.
+    /// Null on the last page. A page may be short or empty and not be the last.
     next_cursor: Option<String>,
 }
 
@@ -107,9 +107,14 @@ pub(super) async fn edit_link(
     headers: HeaderMap,
     Fields(request): Fields<EditRequest>,
 ) -> Result<impl IntoResponse, Problem> {
-    let (key, etag) = (find(&app, &caller, &code, place.domain)?.key, if_match(&headers));
+    let (Kept { key, target, rules, .. }, etag) = (find(&app, &caller, &code, place.domain)?, if_match(&headers));
     let edit = request.check(&app.primary.policy(), unix_now())?;
-    if let Some(target) = edit.target.clone().filter(|_| !app.screen.services.is_empty()) {
+    // An edit may bring an expired link back, and its target has not been judged lately.
+    let may_revive = !caller.is_admin() && rules.state(unix_now()) == shunt_engine::State::Expired;
+    if let Some(target) =
+        edit.target.clone().or(may_revive.then_some(target)).filter(|_| !app.screen.services.is_empty())
+    {
+        app.primary.reads().check_target(&caller, &target)?;
         screen(&app, vec![target]).await.into_iter().collect::<Result<(), _>>()?;
     }
     Ok(show(&app, app.primary.write(move |changes| changes.edit(&caller, &key, edit, etag.as_deref())).await?))

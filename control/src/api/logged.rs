@@ -6,7 +6,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use shunt_clicks::{Added, Logged};
 use shunt_engine::limits::REQUEST_TARGET_BYTES;
-use shunt_engine::{Resolver, UnixSeconds, Visit};
+use shunt_engine::{Key, Resolver, UnixSeconds, Visit};
 use shunt_primary::{Caller, Error, unix_now};
 use utoipa::ToSchema;
 
@@ -96,13 +96,14 @@ fn resolve(app: &App, resolver: &mut Resolver, click: LoggedClick) -> Result<Opt
     let aim = resolver.aim(&view, &visit);
     let (_, hit) = resolver.resolve(&view, &visit, aim, time, &mut Vec::new(), |_, _| {});
     let Some(key) = hit.filter(|hit| hit.is_tracked).map(|hit| hit.key()) else { return Ok(None) };
+    let hides_another = key.host.is_some() && view.get(&Key { host: None, code: key.code.clone() })?.is_some();
     let was_there = |second: UnixSeconds, link: &shunt_primary::Kept| {
-        !link.details.reuses_code || second >= link.details.created_at
+        !link.details.reuses_code && !hides_another || second >= link.details.created_at
     };
     Ok(app.primary.reads().link(&Caller::LOCAL, &key)?.filter(|link| was_there(time, link)).map(|link| Logged {
         second: time,
-        // Spread over all its bits, whatever the sender took for an id.
-        hash: xxhash_rust::xxh3::xxh3_64(&id.to_le_bytes()),
+        // Keyed, or a guess at the address in the line could be checked against it.
+        hash: xxhash_rust::xxh3::xxh3_64_with_seed(&id.to_le_bytes(), app.primary.reads().visitor_key),
         link: link.as_clicked(),
         key,
         address: address.unwrap_or([0; 4].into()),

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use shunt_clicks::SinkMetrics;
+use shunt_clicks::{Metrics, SinkMetrics};
+use shunt_replicator::{Part, Standing};
 
-use crate::routes::App;
+use crate::gate::Gate;
 
 /// How many the control port has given, by status.
 #[derive(Default)]
@@ -26,7 +27,7 @@ impl Answers {
 struct Exposition(String);
 
 impl Exposition {
-    fn single(&mut self, name: &str, help: &str, value: u64) {
+    fn single(&mut self, name: &str, help: &str, value: impl std::fmt::Display) {
         self.describe(name, help);
         _ = writeln!(self.0, "shunt_{name} {value}");
     }
@@ -50,12 +51,33 @@ impl Exposition {
     }
 }
 
+fn add_standing(text: &mut Exposition, node: &Standing) {
+    let parts =
+        [Part::Single, Part::Leader, Part::Follower, Part::Edge].map(|part| (part.name(), (part == node.part).into()));
+    text.labelled("cluster_role", "This node's role is the one that is 1.", "role", parts);
+    text.single("cluster_term", "The highest term that it knows.", node.term);
+    text.single("cluster_applied_index", "The last record that it serves.", node.index);
+    text.single("cluster_lag_records", "Committed records that it knows of, and does not serve.", node.lag_records);
+    let lag = node.lag.map_or("+Inf".into(), |lag| format!("{:.3}", lag.as_secs_f64()));
+    text.single("cluster_lag_seconds", "Since it was last known to have all that the primary had.", lag);
+    text.single("cluster_edges", "The edges below it, at any depth.", node.edges.len());
+}
+
 /// Figures for Prometheus
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The text format", body = String)))]
-pub(super) async fn metrics(State(app): State<App>) -> impl IntoResponse {
-    let (mut text, clicks) = (Exposition::default(), app.clicks.metrics());
-    text.single("writes_stopped", "Whether a failed sync has stopped writes.", app.primary.is_stopped().into());
-    let answers = app.answers.0.lock().expect("no holder panics").clone();
+pub(super) async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse {
+    let (mut text, stored) =
+        (Exposition::default(), gate.api.app().map(|app| app.clicks.metrics()).unwrap_or_default());
+    let clicks = match gate.outbox.as_ref().map(|outbox| outbox.metrics()) {
+        Some(mut own) => {
+            own.sinks.extend(stored.sinks);
+            Metrics { spool_bytes: own.spool_bytes + stored.spool_bytes, ..own }
+        }
+        None => stored,
+    };
+    gate.node.iter().for_each(|node| add_standing(&mut text, &node.standing()));
+    text.single("writes_stopped", "Whether a failed sync has stopped writes.", u8::from(gate.are_writes_stopped()));
+    let answers = gate.answers.0.lock().expect("no holder panics").clone();
     text.labelled("control_answers_total", "Answers of the control port.", "status", answers);
 
     text.single("clicks_total", "Clicks spooled, those of bots included.", clicks.clicks);

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod audit;
+pub(crate) mod cluster;
 mod create;
 mod domains;
 mod export;
@@ -15,12 +16,15 @@ mod shown;
 mod stats;
 mod webhooks;
 
+use std::sync::Arc;
+
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::create::BatchRoom;
 pub use self::logged::{AddedClicks, LoggedClick, LoggedClicks};
 pub(crate) use self::metrics::Answers;
+use crate::gate::Gate;
 use crate::routes::App;
 
 pub(crate) fn keyed() -> OpenApiRouter<App> {
@@ -47,9 +51,13 @@ pub(crate) fn keyed() -> OpenApiRouter<App> {
         .routes(routes!(webhooks::add_webhook, webhooks::list_webhooks))
         .routes(routes!(webhooks::remove_webhook))
         .routes(routes!(audit::read_audit))
+        .routes(routes!(cluster::show_cluster))
+        .routes(routes!(cluster::add_member))
+        .routes(routes!(cluster::remove_member))
+        .routes(routes!(cluster::transfer_leadership))
 }
 
-pub(crate) fn open() -> OpenApiRouter<App> {
+pub(crate) fn open() -> OpenApiRouter<Arc<Gate>> {
     OpenApiRouter::new().routes(routes!(health::live)).routes(routes!(health::ready)).routes(routes!(metrics::metrics))
 }
 

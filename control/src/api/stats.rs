@@ -136,8 +136,7 @@ pub(super) async fn link_stats(
     Query(mut query): Query<OfLink>,
 ) -> Result<Json<Stats>, Problem> {
     let asked = query.asked();
-    let link = Some(find(&app, &caller, &code, query.domain)?).filter(|link| !link.details.retired);
-    let (link, periods) = (link.ok_or(Error::NotFound("link"))?, periods(&app, &asked)?);
+    let (link, periods) = (find(&app, &caller, &code, query.domain)?, periods(&app, &asked)?);
     let (subject, born) = (Subject::Link(link.as_clicked()), link.details.created_at);
     blocking(move || Ok(Json(shown(app.clicks.figures().report(subject, &periods.edges)?, &periods, &asked, born))))
         .await
@@ -218,7 +217,7 @@ fn top_links(app: &App, owner: Id, report: &Report, periods: &Periods, limit: us
         code: link.key.code.to_text(),
         domain: link.key.host.as_ref().map(|host| host.as_str().to_owned()),
         short_url: app.base_url.short_url(&link.key),
-        long_url: link.target.as_str().to_owned(),
+        long_url: link.shown_target().to_owned(),
         title: link.details.title,
         clicks,
         uniques,

@@ -2,7 +2,7 @@
 
 use compact_str::ToCompactString;
 use shunt_engine::limits::PATTERNS;
-use shunt_engine::{Code, Host, Key, Rules};
+use shunt_engine::{Code, Host, Key, Rules, Target};
 
 use super::kept::Kept;
 use super::mint::CodeStyle;
@@ -15,6 +15,8 @@ use crate::error::{Error, InField};
 
 /// Codes that may turn out taken, in a row. It bounds the time that one create holds the writer.
 const MINT_ATTEMPTS: usize = 10_000;
+/// More than a visit drops one by one.
+const MARKS_DROPPED: usize = 8;
 
 #[derive(Debug)]
 pub struct Created {
@@ -56,7 +58,7 @@ impl Changes<'_> {
         let (key, old) = match alias {
             Some(code) => {
                 let key = Key { host, code };
-                if target.leads_back_to(&key) {
+                if self.would_loop(&target, &key) {
                     return Err(Error::invalid("long_url", "is the link's own address"));
                 }
                 let old = self.link(&key)?;
@@ -75,6 +77,15 @@ impl Changes<'_> {
         allowance.spend();
         self.touched.push(link.key.to_compact_string());
         Ok(Created { link, is_new: true })
+    }
+
+    /// A link with no domain also answers on a host that has links and was never added.
+    pub(super) fn would_loop(&self, target: &Target, key: &Key) -> bool {
+        let served = || {
+            let host = Host::new(str::from_utf8(target.host()?).ok()?).ok()?;
+            self.draft.knows_host(host.as_str().as_bytes()).then(|| Key { host: Some(host), code: key.code.clone() })
+        };
+        target.leads_back_to(key) || key.host.is_none() && served().is_some_and(|key| target.leads_back_to(&key))
     }
 
     /// Refuses a code that would take visits from another's link, or from a takedown, as another spelling of it.
@@ -151,9 +162,10 @@ impl Changes<'_> {
 /// The codes whose links a visit to `key` would otherwise reach: without its slash or its closing marks, or with one.
 fn near_spellings(key: &Key) -> impl Iterator<Item = Key> {
     let path = key.code.as_str();
-    let stems = [path, path.trim_end_matches(['.', ',', ';', ':', '!', ')'])]
-        .map(|path| path.strip_suffix('/').unwrap_or(path));
-    let spellings = stems.into_iter().flat_map(|stem| [format!("/{stem}"), format!("/{stem}/")]);
+    let bare = path.trim_end_matches(['.', ',', ';', ':', '!', ')']).len();
+    let stems = (bare..=path.len()).rev().take(MARKS_DROPPED).chain([bare]).map(|end| &path[..end]);
+    let stems = stems.map(|path| path.strip_suffix('/').unwrap_or(path));
+    let spellings = stems.flat_map(|stem| [format!("/{stem}"), format!("/{stem}/")]);
     let codes = spellings.filter_map(|path| Code::from_path(&path).ok()).filter(|code| *code != key.code);
     codes.map(|code| Key { host: key.host.clone(), code })
 }

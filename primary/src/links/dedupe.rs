@@ -69,9 +69,12 @@ impl Changes<'_> {
         if !matches!(self.get(&progress_note(details.owner))?, Some(Progress::Complete)) {
             return Err(Error::Busy);
         }
-        let Some(note) = fingerprint_note(details) else { return Ok(None) };
-        let link = self.get::<Key>(&note)?.map(|key| self.link(&key)).transpose()?.flatten();
-        Ok(link.filter(|link| !link.has_ended(self.now) && fingerprint_note(&link.details) == Some(note)))
+        fingerprint_note(details).map_or(Ok(None), |note| self.filed_under(&note))
+    }
+
+    fn filed_under(&mut self, note: &NoteKey) -> Result<Option<Kept>, Error> {
+        let link = self.get::<Key>(note)?.map(|key| self.link(&key)).transpose()?.flatten();
+        Ok(link.filter(|link| !link.has_ended(self.now) && fingerprint_note(&link.details).as_ref() == Some(note)))
     }
 
     pub(super) fn refile_fingerprint(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
@@ -79,7 +82,7 @@ impl Changes<'_> {
         if before == after {
             return Ok(());
         }
-        // A later link from the same request may have taken the note over.
+        // The note may be another link's, from the same request.
         if let Some(note) = before
             && self.get::<Key>(&note)?.as_ref() == Some(&new.key)
         {
@@ -87,6 +90,7 @@ impl Changes<'_> {
         }
         if let Some(note) = after
             && self.get::<Progress>(&progress_note(new.details.owner))?.is_some()
+            && self.filed_under(&note)?.is_none()
         {
             self.set(note, &new.key);
         }

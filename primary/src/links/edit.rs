@@ -8,6 +8,10 @@ use crate::caller::Caller;
 use crate::changes::Changes;
 use crate::error::Error;
 
+fn former_target(link: &Kept) -> String {
+    format!("the target was {}", link.target.as_str())
+}
+
 impl Changes<'_> {
     /// `if_match` is the header's value.
     pub fn edit(&mut self, caller: &Caller, key: &Key, mut edit: Edit, if_match: Option<&str>) -> Result<Kept, Error> {
@@ -31,6 +35,7 @@ impl Changes<'_> {
         new.target = target.unwrap_or(new.target);
         if let Some(disabled) = disabled {
             let by_admin = (caller.account != old.details.owner).then(|| "disabled by the admin".to_owned());
+            new.details.is_cleared |= !disabled && old.details.takedown.is_some();
             new.details.takedown = new.details.takedown.or(by_admin).filter(|_| disabled);
             new.rules.disabled = disabled;
         }
@@ -38,24 +43,26 @@ impl Changes<'_> {
             return Ok(old);
         }
         if new.target != old.target {
+            self.allowance(caller)?.check_domain(key.host.as_ref())?;
             self.judge.check_target(caller, &new.target)?;
+            new.details.is_cleared = false;
         } else if old.rules.state(self.now) != State::Active && !new.rules.disabled {
             // Rules that came while the link was down have passed it by.
             self.judge.check_lists(&new.target)?;
         }
-        if new.target.leads_back_to(key) {
+        if self.would_loop(&new.target, key) {
             return Err(Error::invalid("long_url", "is the link's own address"));
         }
         if new.rules.ignore_case && (!old.rules.ignore_case || old.has_ended(self.now)) {
             self.check_near_codes(old.details.owner, key, true, false)?;
         }
 
-        let (action, detail) = match (old.rules.disabled, new.rules.disabled) {
-            (false, true) => ("link.disable", String::new()),
-            (true, false) => ("link.enable", String::new()),
-            _ if new.target != old.target => ("link.edit", format!("the target was {}", old.target.as_str())),
-            _ => ("link.edit", String::new()),
+        let action = match (old.rules.disabled, new.rules.disabled) {
+            (false, true) => "link.disable",
+            (true, false) => "link.enable",
+            _ => "link.edit",
         };
+        let detail = if new.target == old.target { String::new() } else { former_target(&old) };
         let new = self.save_edit(&old, new)?;
         self.audit(caller, action, key, &detail)?;
         Ok(new)
@@ -63,10 +70,10 @@ impl Changes<'_> {
 
     /// The record stays, to answer 410 and to keep its code from being minted again.
     pub fn delete(&mut self, caller: &Caller, key: &Key, if_match: Option<&str>) -> Result<(), Error> {
-        let old = self.own_link(caller, key, if_match)?;
-        if old.rules.deleted_at.is_none() {
+        if self.own_link(caller, key, None)?.rules.deleted_at.is_none() {
+            let old = self.own_link(caller, key, if_match)?;
             self.end(&old)?;
-            self.audit(caller, "link.delete", key, "")?;
+            self.audit(caller, "link.delete", key, &former_target(&old))?;
         }
         Ok(())
     }

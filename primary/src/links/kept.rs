@@ -29,6 +29,8 @@ pub struct Details {
     pub retired: bool,
     /// An earlier link had its code, so a visit from before it was made is not its own.
     pub reuses_code: bool,
+    /// The admin has lifted a takedown of this target, so the recheck leaves it alone.
+    pub is_cleared: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,6 +54,11 @@ impl Kept {
     /// Changes with every edit. It leaves the serial out, which would tell an account how many links others make.
     pub fn etag(&self) -> String {
         format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&encode(&(&self.target, &self.details))))
+    }
+
+    /// Empty once it has been swept.
+    pub fn shown_target(&self) -> &str {
+        if self.details.retired { "" } else { self.target.as_str() }
     }
 
     pub fn as_clicked(&self) -> shunt_clicks::Link {

@@ -19,12 +19,16 @@ use crate::reads::{Reads, scan_runs};
 const SERIALS_PER_NOTE: u64 = 64;
 /// A page ends early once it has looked at this many links, so its cost does not follow the size of the account.
 const EXAMINED_PER_PAGE: usize = 20_000;
+/// Or once its targets and metadata are this large, as it is held until its client has read it.
+const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Facet {
     /// All that are not deleted.
     All,
     Deleted,
+    /// Swept. Only their figures are left to show.
+    Retired,
     Disabled,
     /// With a start or an expiry.
     Timed,
@@ -46,7 +50,11 @@ impl Facet {
             link.key.host.as_ref().map(Self::domain),
         ];
         let live = fixed.into_iter().flatten().chain(link.details.tags.iter().map(|tag| Self::tag(tag)));
-        live.filter(move |_| !is_deleted).chain((is_deleted && !link.details.retired).then_some(Self::Deleted))
+        live.filter(move |_| !is_deleted).chain(is_deleted.then_some(if link.details.retired {
+            Self::Retired
+        } else {
+            Self::Deleted
+        }))
     }
 
     fn domain(host: &Host) -> Self {
@@ -63,6 +71,7 @@ impl Facet {
         match self {
             Self::All => key.bytes("a"),
             Self::Deleted => key.bytes("x"),
+            Self::Retired => key.bytes("z"),
             Self::Disabled => key.bytes("o"),
             Self::Timed => key.bytes("e"),
             Self::Requested => key.bytes("r"),
@@ -135,15 +144,20 @@ impl Reads {
     ) -> Result<Page, Error> {
         filter.text = filter.text.map(|text| text.to_lowercase());
         let (facet, before) = (filter.narrowest_facet(), cursor.map_or(Ok(u64::MAX), |cursor| self.serial_in(cursor))?);
-        let (mut page, mut examined, mut last) = (Page::default(), 0, before);
+        let (mut page, mut examined, mut bytes, mut last) = (Page::default(), 0, 0, before);
         for pair in scan_runs(&self.notes, facet.note(owner, 0)..facet.note(owner, before).successor()).rev() {
             let (note, run) = pair?;
             for (serial, key) in entries(&note, run).into_iter().rev().filter(|entry| entry.0 < before) {
                 let link =
                     self.link(&Caller::LOCAL, &key)?.filter(|link| link.serial == serial && filter.admits(link, now));
-                if examined == EXAMINED_PER_PAGE || link.is_some() && page.links.len() == limit {
+                if examined == EXAMINED_PER_PAGE || link.is_some() && (page.links.len() == limit || bytes >= PAGE_BYTES)
+                {
                     return Ok(Page { next_cursor: Some(self.cursor_at(last)), ..page });
                 }
+                bytes += link
+                    .iter()
+                    .map(|it| it.target.as_str().len() + it.details.metadata.as_ref().map_or(0, String::len))
+                    .sum::<usize>();
                 page.links.extend(link);
                 (examined, last) = (examined + 1, serial);
             }
@@ -167,17 +181,19 @@ impl Reads {
         serial.ok_or_else(|| Error::invalid("cursor", "is not the `next_cursor` of a page"))
     }
 
-    /// `None` once it has been swept, or its code has gone to another link.
+    /// `None` once its code has gone to another link.
     pub fn clicked_link(&self, clicked: shunt_clicks::Link) -> Result<Option<Kept>, Error> {
         let first = self.oldest_links(Id(clicked.account), clicked.serial, 1)?.into_iter().next();
         let link = first.map(|(_, key)| self.link(&Caller::LOCAL, &key)).transpose()?.flatten();
         Ok(link.filter(|link| link.serial == clicked.serial))
     }
 
-    /// The serials and keys of an owner's links from the serial `from` on, the deleted included.
+    /// The serials and keys of an owner's links from the serial `from` on, the deleted and the swept included.
     pub fn oldest_links(&self, owner: Id, from: u64, most: usize) -> Result<Vec<(u64, Key)>, Error> {
         let mut links = listed(&self.notes, Facet::All, owner, from, most)?;
-        links.extend(listed(&self.notes, Facet::Deleted, owner, from, most)?);
+        for facet in [Facet::Deleted, Facet::Retired] {
+            links.extend(listed(&self.notes, facet, owner, from, most)?);
+        }
         links.sort_unstable();
         links.dedup();
         links.truncate(most);

@@ -102,7 +102,12 @@ impl Changes<'_> {
             // So long ago that visitors get 404, whatever `gone_seconds` becomes.
             rules: Rules { deleted_at: Some(0), ignore_case: link.rules.ignore_case, ..Rules::default() },
             serial: link.serial,
-            details: Details { owner: link.details.owner, retired: true, ..Details::default() },
+            details: Details {
+                owner: link.details.owner,
+                created_at: link.details.created_at,
+                retired: true,
+                ..Details::default()
+            },
         };
         self.save(Some(&link), &mut marker)
     }

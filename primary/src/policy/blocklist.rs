@@ -1,6 +1,8 @@
 //! Files of blocked hosts and addresses.
 
-use std::path::PathBuf;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use hashbrown::HashSet;
@@ -14,6 +16,7 @@ const REPORTED_LINES: usize = 5;
 
 /// Each costs a pass over the path.
 const PARAMETERS: usize = 32;
+const WRITING: Duration = Duration::from_secs(5);
 
 /// Holds hashes, so that a list of millions stays small.
 #[derive(Default)]
@@ -29,20 +32,21 @@ impl Blocklist {
     }
 
     /// A host stands for its subdomains too. An address with no query stands for any query, and one with a single
-    /// parameter for any query that has it.
-    pub(super) fn holds(&self, address: &str) -> bool {
+    /// parameter for any query that has it. The `allowed` host, and those above it, are passed over.
+    pub(super) fn holds(&self, address: &str, allowed: Option<&str>) -> bool {
         let Some((url, reach)) = (!self.is_empty()).then(|| parsed(address)).flatten() else { return false };
         let has = |entry: &str| self.entries.contains(&xxh3_128(entry.as_bytes()));
         let parameters = url.query().into_iter().flat_map(|query| query.split('&').take(PARAMETERS));
         let mut queries = [None, url.query()].into_iter().chain(parameters.map(Some));
-        reach.host_and_parents().any(has) || queries.any(|query| has(&page(&reach, url.path(), query)))
+        reach.host_and_parents().take_while(|&host| Some(host) != allowed).any(has)
+            || queries.any(|query| has(&page(&reach, url.path(), query)))
     }
 
     /// Returns the numbers of the lines that hold no host or address.
     fn add(&mut self, text: &str) -> Vec<usize> {
         let mut unusable = Vec::new();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            let words = line.split([' ', '\t', '\r']).filter(|word| !word.is_empty());
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).zip(1..) {
+            let words = line.split([' ', '\t']).filter(|word| !word.is_empty());
             let words: Vec<&str> = words.take_while(|word| !word.starts_with(['#', '!'])).collect();
             let named = match words[..] {
                 // A hosts file puts the address that its names are sent to before them.
@@ -50,10 +54,9 @@ impl Blocklist {
                 [] | [_] => &words[..],
                 _ => &[""],
             };
-            match named.iter().map(|word| entry(word)).collect::<Option<Vec<String>>>() {
-                Some(entries) => entries.iter().for_each(|entry| self.insert(entry)),
-                None => unusable.push(number),
-            }
+            let entries: Vec<String> = named.iter().filter_map(|word| entry(word)).collect();
+            entries.iter().for_each(|entry| self.insert(entry));
+            unusable.extend((entries.len() < named.len()).then_some(number));
         }
         unusable
     }
@@ -90,16 +93,31 @@ fn entry(word: &str) -> Option<String> {
         && !word.contains("://")
         && url.path()[1..].parse::<u8>().is_ok();
     let is_site = url.path() == "/" && url.query().is_none();
-    (!is_range).then(|| if is_site { reach.host.to_string() } else { page(&reach, url.path(), url.query()) })
+    // A page that only its fragment tells from the site cannot be blocked alone.
+    let is_unclear = is_range || is_site && url.fragment().is_some_and(|fragment| !fragment.is_empty());
+    (!is_unclear).then(|| if is_site { reach.host.to_string() } else { page(&reach, url.path(), url.query()) })
 }
 
 impl Blocklist {
+    /// Whether a file was changed a moment ago and ends in the middle of a line. Half an address may be a whole site's.
+    pub fn is_being_written(file: &Path) -> bool {
+        let last_byte = |metadata: fs::Metadata| {
+            let mut last = [0];
+            metadata.modified().ok()?.elapsed().ok().filter(|age| *age < WRITING)?;
+            fs::File::open(file).ok()?.read_exact_at(&mut last, metadata.len().checked_sub(1)?).ok().map(|()| last[0])
+        };
+        file.metadata().ok().and_then(last_byte).is_some_and(|last| last != b'\n')
+    }
+
     pub fn read(files: &[PathBuf]) -> io::Result<Self> {
         let mut list = Blocklist::default();
         for file in files {
             let name = file.display();
             let text = fs::read(file).map_err(|cause| io::Error::other(format!("cannot read {name}: {cause}")))?;
-            let unusable = list.add(&String::from_utf8_lossy(&text));
+            let (before, unusable) = (list.entries.len(), list.add(&String::from_utf8_lossy(&text)));
+            if list.entries.len() == before {
+                tracing::warn!("{name} adds no entry to the block lists");
+            }
             if !unusable.is_empty() {
                 let first = &unusable[..unusable.len().min(REPORTED_LINES)];
                 tracing::warn!("{name}: {} lines hold no host or address, starting with {first:?}", unusable.len());
@@ -120,7 +138,7 @@ mod tests {
         let text = "\u{feff}domain\r\nBad.example. # why\r\n\n0.0.0.0 a.test\tb.test\n*.wild.test\n\"café.test\",\n203.0.113.7\n\
                     http://host.test/phish/\nhost.test/q?id=1\nhttps://whole.test/\n! note\n198.51.100.0/24\ntwo words";
         assert_eq!(list.add(text), [1, 12, 13]);
-        let holds = |address: &str| list.holds(&format!("https://{address}"));
+        let holds = |address: &str| list.holds(&format!("https://{address}"), None);
         for blocked in [
             "x.BAD.example./a",
             "b.test",
@@ -139,5 +157,17 @@ mod tests {
         for free in ["notbad.example", "host.test", "host.test/phishing", "host.test/q?id=2", "bad.example@ok.test"] {
             assert!(!holds(free), "{free}");
         }
+    }
+
+    #[test]
+    fn an_allowed_host_frees_only_what_is_no_more_specific_and_an_unclear_line_blocks_nothing() {
+        let mut list = Blocklist::default();
+        let text = "# old Mac\rp.test\rbad.p.test\rp.test/phish\r0.0.0.0 localdomain h.test\rhttps://s.test/#/phish";
+        assert_eq!(list.add(text), [5, 6]);
+        let holds = |address| list.holds(&format!("https://{address}"), Some("p.test"));
+        assert_eq!(
+            ["x.p.test", "bad.p.test", "p.test/phish", "h.test", "s.test"].map(holds),
+            [false, true, true, true, false]
+        );
     }
 }

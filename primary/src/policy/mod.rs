@@ -108,7 +108,7 @@ impl Judge {
         (self.registry.rules_edition, self.blocklist.digest)
     }
 
-    /// The most specific rule decides. Only where there is none do the block lists.
+    /// The most specific rule or entry of a block list decides. Of two for the same host, the rule does.
     fn check_reach(&self, reach: &Reach, target: &Target) -> Result<(), Error> {
         if !self.has_lists() {
             return Ok(());
@@ -118,8 +118,9 @@ impl Judge {
             Some(Rule { action: Action::Deny, domain, .. }) => {
                 Err(Error::Refused(format!("is denied by the rule for {domain}")))
             }
-            Some(rule) if rule.domain != "*" => Ok(()),
-            _ if self.blocklist.holds(target.as_str()) => Err(Error::Refused("is on a block list".into())),
+            _ if self.blocklist.holds(target.as_str(), rule.map(|rule| rule.domain.as_str())) => {
+                Err(Error::Refused("is on a block list".into()))
+            }
             _ => Ok(()),
         }
     }

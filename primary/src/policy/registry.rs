@@ -62,6 +62,11 @@ impl Reads {
         self.judge.load().registry.rules.values().cloned().collect()
     }
 
+    /// The writer judges it again. This keeps a target that would be refused from any other server.
+    pub fn check_target(&self, caller: &Caller, target: &Target) -> Result<(), Error> {
+        self.judge.load().check_target(caller, target)
+    }
+
     pub fn domains(&self) -> Vec<Domain> {
         self.judge.load().registry.domains.values().cloned().collect()
     }
@@ -122,6 +127,7 @@ impl Changes<'_> {
     /// Its links stay, and go on answering.
     pub fn remove_domain(&mut self, caller: &Caller, host: &Host) -> Result<(), Error> {
         self.judge.registry.domains.get(host).ok_or(Error::NotFound("domain"))?;
+        self.withdraw_domain(host)?;
         self.draft.set_domain(host.clone(), false, None);
         self.change_registry(|registry| _ = registry.domains.remove(host));
         self.audit(caller, "domain.remove", host.as_str(), "")

@@ -68,7 +68,7 @@ impl Recheck {
         for targets in targets.chunks(LINKS_PER_REQUEST) {
             reasons.extend(self.ask(targets)?);
         }
-        Ok(reasons)
+        Ok(links.iter().zip(reasons).map(|(link, why)| why.filter(|_| !link.details.is_cleared)).collect())
     }
 
     /// An outage is an error. A target on which a working service fails is passed over, or it would end every pass.

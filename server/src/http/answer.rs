@@ -42,6 +42,8 @@ impl Page {
     pub const DAMAGED: Self = page!("503 Service Unavailable", "", "Unavailable", "This link cannot be read.");
     pub const READY: Self = page!("200 OK", "", "Ready", "This node serves redirects.");
     pub const DRAINING: Self = page!("503 Service Unavailable", "", "Not ready", "This node is stopping.");
+    pub const BEHIND: Self = page!("503 Service Unavailable", "", "Not ready", "This node is behind the primary.");
+    pub const SYNCING: Self = page!("503 Service Unavailable", "", "Not ready", "This node is fetching its links.");
 
     pub const fn refusing(refusal: Refusal) -> Self {
         match refusal {

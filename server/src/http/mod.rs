@@ -9,7 +9,7 @@ use std::net::IpAddr;
 
 use arrayvec::ArrayVec;
 use shunt_clicks::{Recorder, Visitor, client_address};
-use shunt_engine::{Aim, Hit, Outcome, Reader, Resolver, View, ViewGuard};
+use shunt_engine::{Aim, Freshness, Hit, Outcome, Reader, Resolver, View, ViewGuard};
 
 use self::answer::{Answers, Page};
 use self::body::Body;
@@ -38,6 +38,7 @@ struct Answerer {
     recorder: Option<Recorder>,
     unix_seconds: u64,
     draining: bool,
+    freshness: Freshness,
 }
 
 /// Where a connection is in its stream of requests.
@@ -55,11 +56,9 @@ impl Redirects {
         // A thread's first load allocates.
         drop(reader.load());
         let resolver = Resolver::new(gone_seconds);
-        Self {
-            reader,
-            view: None,
-            answerer: Answerer { resolver, answers: Answers::new(), recorder, unix_seconds: 0, draining: false },
-        }
+        let (answers, freshness) = (Answers::new(), reader.freshness());
+        let answerer = Answerer { resolver, answers, recorder, unix_seconds: 0, draining: false, freshness };
+        Self { reader, view: None, answerer }
     }
 }
 
@@ -67,6 +66,7 @@ impl Protocol for Redirects {
     type State = Framing;
 
     fn begin_round(&mut self, now: Now, draining: bool) {
+        self.answerer.freshness = self.reader.freshness();
         self.view = Some(self.reader.load());
         self.answerer.answers.set_time(now.unix_seconds);
         (self.answerer.unix_seconds, self.answerer.draining) = (now.unix_seconds, draining);
@@ -239,7 +239,14 @@ impl Answerer {
         let page = if request.method == Method::Pathless {
             &Page::METHOD
         } else if request.visit.path == READY_PATH && reads {
-            if self.draining { &Page::DRAINING } else { &Page::READY }
+            match self.freshness {
+                _ if self.draining => &Page::DRAINING,
+                Freshness::Current => &Page::READY,
+                Freshness::Behind => &Page::BEHIND,
+                Freshness::Incomplete => &Page::SYNCING,
+            }
+        } else if self.freshness == Freshness::Incomplete {
+            &Page::SYNCING
         } else {
             let start = out.len();
             let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);

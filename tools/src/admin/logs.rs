@@ -26,21 +26,31 @@ struct Summary {
     unreadable: u64,
 }
 
-pub(super) fn import(client: &Client, files: &[PathBuf], domain: Option<&str>, json: bool) -> Result<()> {
+pub(super) fn import(
+    client: &Client,
+    files: &[PathBuf],
+    domain: Option<&str>,
+    only_hits: bool,
+    json: bool,
+) -> Result<()> {
     let mut summary = Summary::default();
     for file in files {
-        summary.add_file(client, file, domain).with_context(|| format!("cannot import {}", file.display()))?;
+        summary
+            .add_file(client, file, domain, only_hits)
+            .with_context(|| format!("cannot import {}", file.display()))?;
     }
     let summary = serde_json::to_value(summary)?;
     output::print(&if json { format!("{summary}\n") } else { output::fields(&summary) })
 }
 
 impl Summary {
-    fn add_file(&mut self, client: &Client, file: &Path, domain: Option<&str>) -> Result<()> {
+    fn add_file(&mut self, client: &Client, file: &Path, domain: Option<&str>, only_hits: bool) -> Result<()> {
         let input: Box<dyn Read> =
             if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
         let (mut batch, mut bytes, mut lines, mut unreadable) = (LoggedClicks::default(), 0, 0, 0);
-        for line in Log::new(input) {
+        let mut log = Log::new(input);
+        log.has_only_hits = only_hits;
+        for line in &mut log {
             lines += 1;
             match line? {
                 (_, Entry::Click(mut click)) => {
@@ -62,6 +72,9 @@ impl Summary {
                 bytes = 0;
                 self.send(client, &std::mem::take(&mut batch))?;
             }
+        }
+        if log.presumed_hits > 0 {
+            tracing::warn!("{}: {} lines have no cache status, and count as hits", file.display(), log.presumed_hits);
         }
         ensure!(lines == 0 || unreadable < lines, "none of its lines can be read");
         self.unreadable += unreadable;

@@ -1,5 +1,6 @@
 //! `shunt link`, `stats`, `account`, `key`, `domain`, `rule` and `plan`. Each is one call of the API.
 
+pub mod cluster;
 mod links;
 mod logs;
 mod others;
@@ -7,18 +8,18 @@ mod output;
 pub mod stats;
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value};
-use shunt_control::AdminKeys;
+use shunt_control::{AdminKeys, Config, Control};
 use shunt_primary::Primary;
 
 pub use self::links::Link;
 pub use self::others::{Account, Domain, Key, Plan, Rule};
 pub use self::output::print;
 use crate::client::{Access, Client, Destination};
-use crate::counting::{self, Role};
 use crate::keys;
 use crate::service::Service;
 
@@ -137,7 +138,7 @@ fn with_client<T>(destination: &Destination, needs_data: bool, work: impl FnOnce
     if let Some(client) = destination.named_server()? {
         return work(&client);
     }
-    let settings = destination.place.settings()?;
+    let settings = Arc::new(destination.place.settings()?);
     let directory = settings.directory();
     ensure!(
         !needs_data || directory.exists(),
@@ -152,7 +153,9 @@ fn with_client<T>(destination: &Destination, needs_data: bool, work: impl FnOnce
     let (listener, key) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, keys::random()?);
     let url = format!("http://{}", listener.local_addr()?);
     let admin_keys = AdminKeys::new([key.as_str()].into_iter().chain(keys::admin(directory)?.as_deref()));
-    let (clicks, _click_threads) = counting::start(&settings, &primary, Role::Command)?;
-    let _service = Service::start(&settings, primary, clicks, listener, settings.redirect_address(), admin_keys, 4)?;
+    let service = Service::new(Arc::clone(&settings), settings.redirect_address(), listener.local_addr()?)?;
+    let (_services, api, trusted_proxies) = (service.start(&primary, None)?, service.api, Vec::new());
+    let config = Config { keys: admin_keys, api, node: None, outbox: None, trusted_proxies, max_connections: 4 };
+    let _control = Control::start(listener, config)?;
     work(&Client::new(&url, keys::from_variable("SHUNT_KEY")?.unwrap_or(key)))
 }

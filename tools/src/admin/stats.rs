@@ -43,6 +43,9 @@ pub enum Stats {
         /// The host, for lines that name none
         #[arg(long, value_name = "HOST")]
         domain: Option<String>,
+        /// Count the lines that have no known cache status, as the log has only hits
+        #[arg(long)]
+        only_hits: bool,
     },
 }
 
@@ -86,8 +89,8 @@ pub fn run(arguments: Arguments<Stats>) -> Result<()> {
                 super::output::copy(client.open("GET", &call.address(&[]), &[])?)
             })
         }
-        Stats::Import { files, domain } => {
-            with_client(&destination, true, |client| logs::import(client, &files, domain.as_deref(), json))
+        Stats::Import { files, domain, only_hits } => {
+            with_client(&destination, true, |client| logs::import(client, &files, domain.as_deref(), only_hits, json))
         }
     }
 }

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::Fields;
+use super::{Cache, Fields};
 
 pub(super) fn read(line: &str) -> Result<Fields, String> {
     let object: Map<String, Value> = serde_json::from_str(line).map_err(|cause| format!("it is not JSON: {cause}"))?;
@@ -23,6 +23,16 @@ pub(super) fn read(line: &str) -> Result<Fields, String> {
     let escaped = |name| first(name).map(|text| percent_decode_str(&text).decode_utf8_lossy().into_owned());
     let request = first("request").unwrap_or_default();
     let word = |at| request.split(' ').nth(at).map(str::to_owned);
+    let mut names = "cachecachestatus cfcachestatus xedgeresulttype upstreamcachestatus cachestatus responsestate \
+                     cachehit cache xcache"
+        .split(' ');
+    let cache = match names.find_map(|name| values.get(name)) {
+        Some(Value::String(status)) => Cache::Told(status.clone()),
+        Some(Value::Bool(true)) => Cache::Told("hit".into()),
+        Some(Value::Bool(false) | Value::Null) => Cache::Told("miss".into()),
+        None if values.keys().all(|name| !name.contains("cache")) => Cache::Untold,
+        _ => Cache::Unclear,
+    };
     Ok(Fields {
         time: day_and_clock
             .or_else(|| first("edgestarttimestamp timestamp timestampms timeiso8601 time timelocal ts msec")),
@@ -30,7 +40,7 @@ pub(super) fn read(line: &str) -> Result<Fields, String> {
         host: first("clientrequesthost xhostheader host httphost"),
         target: first("clientrequesturi clientrequestpath csuristem requesturi url uri path").or_else(|| word(1)),
         status: first("edgeresponsestatus scstatus responsestatus status statuscode"),
-        cache: first("cachecachestatus xedgeresulttype upstreamcachestatus cachestatus responsestate cache xcache"),
+        cache,
         address: first("clientip cip remoteaddr ip address"),
         agent: escaped("csuseragent")
             .or_else(|| first("clientrequestuseragent requestuseragent httpuseragent useragent ua")),

@@ -26,15 +26,21 @@ pub enum Entry {
     Unreadable(String),
 }
 
+enum Cache {
+    Told(String),
+    Untold,
+    /// The line has a further field that might be a status, but is none that is known.
+    Unclear,
+}
+
 /// What a line says, in its own spelling.
-#[derive(Default)]
 struct Fields {
     time: Option<String>,
     method: Option<String>,
     host: Option<String>,
     target: Option<String>,
     status: Option<String>,
-    cache: Option<String>,
+    cache: Cache,
     address: Option<String>,
     agent: Option<String>,
     referrer: Option<String>,
@@ -47,11 +53,21 @@ pub struct Log<R> {
     line: Line,
     /// How often each line has come: lately, and before that.
     seen: [HashMap<u64, u64>; 2],
+    /// Whether a line with no known cache status is a hit, whatever else it holds.
+    pub has_only_hits: bool,
+    /// Clicks that were taken for hits, since their lines have no cache status.
+    pub presumed_hits: u64,
 }
 
 impl<R: Read> Log<R> {
     pub fn new(input: R) -> Self {
-        Self { lines: Lines::new(input, None), line: Line::default(), seen: Default::default() }
+        Self {
+            lines: Lines::new(input, None),
+            line: Line::default(),
+            seen: Default::default(),
+            has_only_hits: false,
+            presumed_hits: 0,
+        }
     }
 
     fn entry(&mut self) -> Option<Result<Entry, String>> {
@@ -63,8 +79,13 @@ impl<R: Read> Log<R> {
         let text = Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with('#'))?;
         let fields = if text.starts_with('{') { json::read(text) } else { combined::read(text) };
         let (hash, [young, old]) = (xxh3_64(text.as_bytes()), &mut self.seen);
-        Some(fields.and_then(|fields| {
+        Some(fields.and_then(|mut fields| {
+            let is_presumed = matches!(fields.cache, Cache::Untold) && !self.has_only_hits;
+            if self.has_only_hits && matches!(fields.cache, Cache::Unclear) {
+                fields.cache = Cache::Untold;
+            }
             fields.judge(|| {
+                self.presumed_hits += u64::from(is_presumed);
                 if young.len() >= REMEMBERED_LINES {
                     *old = std::mem::take(young);
                 }
@@ -98,11 +119,18 @@ impl Fields {
         let needed = |field, name| given(field).ok_or_else(|| format!("it has no field for the {name}"));
         let (time, status) = (read_time(&needed(self.time, "time")?)?, needed(self.status, "status")?);
         let is_get = given(self.method).is_none_or(|method| method.eq_ignore_ascii_case("GET"));
-        if !is_get || !["301", "302", "307", "308"].contains(&status.as_str()) || given(self.purpose).is_some() {
+        let status: f64 = status.trim().parse().map_err(|_| format!("its status, `{status:.40}`, is no number"))?;
+        let is_early =
+            |purpose: String| ["prefetch", "prerender", "preview"].iter().any(|it| purpose.to_lowercase().contains(it));
+        if !is_get || ![301.0, 302.0, 307.0, 308.0].contains(&status) || self.purpose.is_some_and(is_early) {
             return Ok(Entry::NoClick);
         }
-        if self.cache.is_some_and(|cache| !is_from_cache(&cache)) {
-            return Ok(Entry::NotCached);
+        match self.cache {
+            Cache::Told(status) if !is_from_cache(&status) => return Ok(Entry::NotCached),
+            Cache::Unclear => {
+                return Err("it has no known cache status; if the log has only hits, say --only-hits".into());
+            }
+            _ => {}
         }
         let target = needed(self.target, "path")?;
         let (host, path) = match target.split_once("://").filter(|_| !target.starts_with('/')) {

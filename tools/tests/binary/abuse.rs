@@ -221,3 +221,19 @@ fn a_target_that_turns_harmful_is_taken_down_by_the_recheck_and_an_outage_takes_
         assert_eq!(node.visit("/b"), "302 https://t.example/b");
     });
 }
+
+#[test]
+fn a_refused_target_reaches_no_service_and_a_report_that_the_admin_overrules_stays_overruled() {
+    let (site, stand_in) = (Site::new(), StandIn::new(|request| hook(request, "evil")));
+    site.write("list", "/first,https://t.example/evil");
+    let node = site.serve(&format!("--import list --reputation-url {} --recheck-seconds 1", stand_in.url));
+    let (_, key) = node.account(json!({}));
+    assert_eq!(status(&node, &key, "https://me:secret@t.example/"), 422);
+    eventually(|| node.visit("/first") == "410");
+    assert_eq!(node.send("PATCH /v1/links/first", json!({"disabled": false})).status, 200);
+    // Once this one is down, a later pass has seen both.
+    run(&mut site.command("import -"), b"/second,https://t.example/evil/2").expect(0, "");
+    eventually(|| node.visit("/second") == "410");
+    assert_eq!(node.visit("/first"), "302 https://t.example/evil");
+    assert!(stand_in.requests().iter().all(|request| !request.body.contains("secret")));
+}

@@ -240,11 +240,62 @@ fn the_audit_log_says_who_changed_what() {
     assert_eq!(
         json!(entries),
         json!([
-            ["link.delete", "admin", ["/a"], "127.0.0.1", ""],
+            ["link.delete", "admin", ["/a"], "127.0.0.1", "the target was https://t.example/2"],
             ["link.edit", id, ["/a"], "127.0.0.1", format!("the target was {TARGET}")],
             ["link.create", id, ["/a"], "127.0.0.1", ""],
         ])
     );
     let rest = node.api(&format!("GET /v1/audit?cursor={}", page.text("next_cursor"))).json;
     assert_eq!([&rest["entries"][1]["action"], &rest["next_cursor"]], [&json!("account.create"), &Value::Null]);
+}
+
+#[test]
+fn a_code_that_is_retired_or_yet_to_start_gives_its_visits_to_no_other_account() {
+    let site = Site::new();
+    let node = site.serve("--gone-seconds 0");
+    let [(_, first), (_, second)] = [(), ()].map(|()| node.account(json!({})));
+    let create = |key, mut link: Value| {
+        link["long_url"] = "https://t.example/".into();
+        node.call(key, "POST /v1/links", "", link).status
+    };
+    for link in
+        [json!({"alias": "sale"}), json!({"alias": "soon", "starts_at": "2100-01-01"}), json!({"alias": "wow!"})]
+    {
+        assert_eq!(create(&first, link), 201);
+    }
+    node.call(&first, "DELETE /v1/links/sale", "", json!({}));
+    assert_eq!(["SALE", "SOON"].map(|alias| create(&second, json!({"alias": alias, "ignore_case": true}))), [201; 2]);
+    assert_eq!(["/sale", "/soon/", "/Sale"].map(|path| node.visit(path)), ["404", "404", "302 https://t.example/"]);
+    assert_eq!(create(&second, json!({"alias": "wow!."})), 409);
+}
+
+#[test]
+fn a_domain_that_is_removed_or_taken_away_is_no_longer_an_accounts_to_use() {
+    let site = Site::new();
+    let node = site.serve("");
+    let add = || assert_eq!(node.send("POST /v1/domains", json!({"domain": "go.example"})).status, 201);
+    add();
+    let (_, key) = node.account(json!({"domains": ["go.example"]}));
+    let own = |route, body| node.call(&key, route, "", body).status;
+    let link = |alias| json!({"long_url": "https://t.example/", "domain": "go.example", "alias": alias});
+    assert_eq!(own("POST /v1/links", link("a")), 201);
+    node.api("DELETE /v1/domains/go.example");
+    assert_eq!(own("POST /v1/links", json!({"long_url": "http://go.example/loop", "alias": "loop"})), 422);
+    add();
+    let edit = |body| own("PATCH /v1/links/a?domain=go.example", body);
+    assert_eq!([own("POST /v1/links", link("b")), edit(json!({"long_url": "https://u.example/"}))], [403; 2]);
+    assert_eq!(edit(json!({"disabled": true})), 200);
+}
+
+#[test]
+fn the_audit_log_keeps_a_target_however_it_is_replaced() {
+    let site = Site::new();
+    let node = site.serve("");
+    node.alias("a", "https://first.example/");
+    let edited = node.send("PATCH /v1/links/a", json!({"long_url": "https://second.example/", "disabled": true}));
+    let delete =
+        || node.call(KEY, "DELETE /v1/links/a", &format!("If-Match: {}", edited.header("etag")), json!({})).status;
+    assert_eq!([delete(), delete()], [204; 2]);
+    let audit = node.api("GET /v1/audit").body;
+    assert!(["first", "second"].iter().all(|host| audit.contains(&format!("was https://{host}.example/"))), "{audit}");
 }

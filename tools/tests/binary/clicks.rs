@@ -266,3 +266,36 @@ fn countries_come_from_a_file_that_is_read_again_when_it_changes() {
     site.write("countries", [&data[..=at], b"ZZ", &data[at + 3..]].concat());
     eventually(|| visit("81.2.69.160") == 302 && countries()["ZZ"].is_u64());
 }
+
+#[test]
+fn a_swept_link_keeps_its_figures() {
+    let site = Site::new();
+    let node = site.serve("--gone-seconds 0");
+    node.alias("1", "https://t.example/");
+    pipeline(&node, [1; 5].into_iter(), BROWSER);
+    node.api("DELETE /v1/links/1");
+    eventually(|| node.api("GET /v1/links/1").status == 404 && node.api("GET /v1/links/1/stats").json["clicks"] == 5);
+    assert_eq!(node.api("GET /v1/stats").json["top_links"][0]["code"], "1");
+    assert!(site.run("stats export").stdout.ends_with(",,1,,,5,1,0\n"));
+}
+
+#[test]
+fn a_small_spool_still_holds_what_the_store_has_not_written() {
+    let site = Site::new();
+    let flags = ["--click-spool-mb", "1", "--sink", "jsonl --directory rows"];
+    let node = site.start(site.command("serve").args(flags));
+    let code = "7".repeat(200);
+    node.alias(&code, "https://t.example/");
+    for round in 1..=4 {
+        for _ in 0..1500 {
+            node.visit(&format!("/{code}"));
+        }
+        eventually(|| node.metric("shunt_clicks_total") == round * 1500);
+    }
+    node.signal(Signal::TERM);
+    node.wait();
+    let stats = site.serve("").api("GET /v1/stats").json;
+    assert_eq!(stats["clicks"].as_u64().unwrap() + stats["bots"].as_u64().unwrap(), 6000);
+    let twice = ["--sink", "jsonl --directory rows", "--sink", "jsonl --directory ./rows --name other"];
+    run(site.command("serve").args(twice), b"").expect(2, "two sinks write to");
+}

@@ -310,3 +310,24 @@ fn the_sweeper_frees_the_space_of_ended_links_but_not_their_codes_nor_evidence()
     };
     eventually(|| bytes("seg") + bytes("wal") < 200_000);
 }
+
+#[test]
+fn dedupe_still_finds_a_link_after_its_later_twin_is_deleted() {
+    let site = Site::new();
+    let node = site.serve("");
+    let create = |dedupe| node.create(json!({"long_url": "https://t.example/", "dedupe": dedupe}));
+    let (first, twin) = (create(true), create(false));
+    node.api(&format!("DELETE {}", twin.header("location")));
+    assert_eq!(create(true).text("code"), first.text("code"));
+}
+
+#[test]
+fn a_page_of_large_links_ends_early_and_the_next_goes_on() {
+    let site = Site::new();
+    let node = site.serve("");
+    let links = vec![json!({"long_url": format!("https://t.example/{}", "a".repeat(30_000))}); 50];
+    node.send("POST /v1/links/batch", json!({"links": links}));
+    let first = node.api("GET /v1/links?limit=1000");
+    let second = node.api(&format!("GET /v1/links?limit=1000&cursor={}", first.text("next_cursor")));
+    assert_eq!([first, second].map(|page| page.json["links"].as_array().unwrap().len()), [35, 15]);
+}

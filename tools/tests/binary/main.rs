@@ -5,6 +5,7 @@ mod accounts;
 mod admin;
 mod api;
 mod clicks;
+mod cluster;
 mod common;
 mod durability;
 mod import;

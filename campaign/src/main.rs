@@ -1,0 +1,101 @@
+//! Runs three voters and two edges in network namespaces, harms them while clients work, and judges what the clients saw.
+
+mod clients;
+mod faults;
+mod history;
+mod lab;
+mod verdict;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+
+use crate::clients::Clients;
+use crate::faults::Fault;
+use crate::lab::Lab;
+
+/// Injects faults into a cluster of real processes. Needs root, iproute2, nftables and libfaketime
+#[derive(Parser)]
+struct Arguments {
+    /// The binary to test
+    #[arg(long, value_name = "PATH", default_value = "target/release/shunt")]
+    shunt: PathBuf,
+
+    #[arg(long, default_value_t = 200)]
+    faults: usize,
+
+    /// It fixes the faults and their order, but not how the processes interleave
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+
+    /// Only these kinds
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    only: Vec<Fault>,
+
+    /// Make a debug build acknowledge writes that no majority has, which the campaign must catch
+    #[arg(long)]
+    plant_early_ack: bool,
+
+    /// Where the nodes' logs go
+    #[arg(long, value_name = "DIR", default_value = "target/campaign")]
+    logs: PathBuf,
+
+    /// Set once it runs in namespaces of its own
+    #[arg(long, hide = true)]
+    inside: bool,
+}
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::parse();
+    if !arguments.inside {
+        // Its bridge, its mounts and its processes then all end with it, however it ends.
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--net", "--mount", "--pid", "--mount-proc", "--kill-child"]).arg(std::env::current_exe()?);
+        return Err(unshare.args(std::env::args_os().skip(1)).arg("--inside").exec()).context("cannot run unshare");
+    }
+    let lab = Lab::build(&arguments.shunt, &arguments.logs, arguments.plant_early_ack)?;
+    lab.await_health()?;
+    let clients = Clients::prepare(&lab)?;
+    let failovers = std::thread::scope(|scope| {
+        clients.start(scope, arguments.seed);
+        let failovers = inject(&lab, &arguments);
+        clients.is_done.store(true, Ordering::Relaxed);
+        failovers
+    });
+    let mut violations = Vec::from_iter(failovers.as_ref().err().map(|error| format!("{error:#}")));
+    violations.extend(verdict::judge(&lab, clients).unwrap_or_else(|error| vec![format!("{error:#}")]));
+    let mut failovers = failovers.unwrap_or_default();
+    failovers.sort();
+    if let Some(worst) = failovers.last() {
+        let (count, median) = (failovers.len(), failovers[failovers.len() / 2]);
+        println!(
+            "writes resumed after {count} deaths of the leader in {median:.2?} at the median, and {worst:.2?} at worst"
+        );
+    }
+    violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
+    println!("{} violations; the nodes' logs are in {}", violations.len(), arguments.logs.display());
+    Ok(if violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Returns how long writes paused at each death of the leader. Every kind of fault comes once before any comes again.
+fn inject(lab: &Lab, arguments: &Arguments) -> Result<Vec<Duration>> {
+    let (mut rng, mut failovers, mut waiting) = (fastrand::Rng::with_seed(arguments.seed), Vec::new(), Vec::new());
+    for number in 1..=arguments.faults {
+        if waiting.is_empty() {
+            waiting = if arguments.only.is_empty() { Fault::value_variants().to_vec() } else { arguments.only.clone() };
+            rng.shuffle(&mut waiting);
+        }
+        let fault = waiting.pop().expect("it was filled");
+        std::thread::sleep(Duration::from_millis(rng.u64(100..500)));
+        let injected = fault.inject(lab, &mut rng).and_then(|pauses| lab.await_health().map(|()| pauses));
+        let pauses = injected.with_context(|| format!("fault {number}, {fault:?}"))?;
+        println!("{number:4} {fault:?}{}", pauses.iter().map(|pause| format!(" {pause:.2?}")).collect::<String>());
+        failovers.extend(pauses);
+    }
+    Ok(failovers)
+}

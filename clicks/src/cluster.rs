@@ -1,0 +1,66 @@
+//! Clicks that travel through the log, so that every voter's spool gets the same batches in the same order.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use shunt_runtime::{Stop, unix_now};
+use shunt_snapshot::{Parcels, Sealed};
+
+use crate::batch::Batch;
+use crate::error::Error;
+use crate::spool::Spool;
+
+const FORMAT: Sealed = Sealed { magic: *b"shuntbat", version: 1 };
+const IDLE: Duration = Duration::from_secs(1);
+
+/// A batch, ready for the log.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Parcel {
+    /// The incarnation and the sequence by which a repeat is known. A CDN's lines are known by themselves.
+    pub origin: Option<(u64, u64)>,
+    pub bytes: Bytes,
+}
+
+impl Parcel {
+    pub(crate) fn of(batch: &Batch) -> Self {
+        Self { origin: Some((batch.incarnation, batch.born)), bytes: FORMAT.seal(batch).into() }
+    }
+
+    pub(crate) fn of_unspooled(batch: Batch) -> Result<Self, Error> {
+        let incarnation = getrandom::u64().map_err(|cause| Error::Cluster(cause.to_string()))?;
+        Ok(Self { origin: None, ..Self::of(&Batch { incarnation, made_at: unix_now(), ..batch }) })
+    }
+}
+
+/// The voters' log. The calls may block.
+pub trait Cluster: Send + Sync {
+    fn leads(&self) -> bool;
+
+    /// Returns once the parcel, and all that was tried before it, is applied here or never will be.
+    fn commit(&self, parcel: Option<Parcel>) -> Result<(), Error>;
+
+    /// The sequence of the first batch that no leader is known to have delivered.
+    fn sink_place(&self, sink: &str) -> Result<u64, Error>;
+
+    fn note_sink_place(&self, sink: &str, sequence: u64) -> Result<(), Error>;
+}
+
+/// Moves parcels into the spool until the stop. Those that are left stay in the log or the checkpoint.
+pub(crate) fn unpack(parcels: &Parcels, spool: &Spool, stop: &Stop) {
+    let mut is_failing = false;
+    while !stop.is_set() {
+        let Some((parcel, bytes)) = parcels.first(IDLE) else { continue };
+        let spooled = match parcel > spool.head().parcel {
+            true => {
+                FORMAT.unseal(&bytes, "a parcel".into()).and_then(|batch| spool.append(&mut Batch { parcel, ..batch }))
+            }
+            false => Ok(()),
+        };
+        match (&spooled, std::mem::replace(&mut is_failing, spooled.is_err())) {
+            (Ok(()), _) => parcels.take_first(),
+            (Err(error), false) => tracing::error!("other nodes' clicks cannot be spooled, and wait: {error}"),
+            (Err(_), true) => _ = stop.pause(IDLE),
+        }
+    }
+}

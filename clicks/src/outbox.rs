@@ -1,0 +1,59 @@
+//! A voter's or an edge's own clicks, which wait on its disk until the primary has them.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shunt_runtime::Stop;
+use shunt_snapshot::Directory;
+
+use crate::batch::Batch;
+use crate::cluster::Parcel;
+use crate::counter::{Counter, Counting, Metrics};
+use crate::error::Error;
+use crate::feeder::Feeder;
+use crate::intake::Recorders;
+use crate::pipeline::folder_in;
+use crate::running::Running;
+use crate::sink::Sink;
+use crate::spool::Spool;
+
+#[derive(Clone)]
+pub struct Outbox(Arc<Counter>);
+
+struct ToPrimary<F>(F);
+
+impl<F: FnMut(Parcel) -> Result<(), String> + Send> Sink for ToPrimary<F> {
+    fn longest_pause(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn deliver(&mut self, batches: &[Arc<Batch>], _: &mut Vec<u8>, _: &Stop) -> Result<(), Error> {
+        batches.iter().try_for_each(|batch| self.0(Parcel::of(batch))).map_err(Error::Remote)
+    }
+}
+
+impl Outbox {
+    /// `send` returns once the parcel is in the log. The caller holds the lock of the directory `data`.
+    pub fn start(
+        data: &Path,
+        counting: Counting,
+        spool_bytes: u64,
+        send: impl FnMut(Parcel) -> Result<(), String> + Send + 'static,
+    ) -> Result<(Self, Running), Error> {
+        let spool = Arc::new(Spool::open(Arc::new(Directory::create(&folder_in(data, "outbox"))?), spool_bytes, 0)?);
+        let feeders = vec![Feeder::new("primary".into(), Box::new(ToPrimary(send)), Arc::clone(&spool))?];
+        // This node cannot know whether the primary has a sink that needs the names.
+        let counter = Arc::new(Counter::new(counting, true, spool, &feeders)?);
+        let running = Running::start(&counter, feeders).map_err(Error::Thread)?;
+        Ok((Self(counter), running))
+    }
+
+    pub fn recorders(&self) -> &Recorders {
+        &self.0.recorders
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        self.0.metrics()
+    }
+}

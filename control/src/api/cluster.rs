@@ -1,0 +1,192 @@
+//! The routes that show and change a cluster.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use shunt_primary::{Caller, Error};
+use shunt_replicator::{Change, EdgeStanding, Member, Node, Standing};
+use utoipa::ToSchema;
+
+use crate::auth::Admin;
+use crate::body::{Fields, Json};
+use crate::parameters::Segments;
+use crate::problem::Problem;
+use crate::routes::App;
+
+/// As the node that was asked sees it.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Cluster {
+    #[serde(flatten)]
+    own: NodeState,
+    /// The name of the primary, while it can be reached.
+    leader: Option<String>,
+    /// Tells this cluster from others. A node that has no data yet has none.
+    cluster: Option<String>,
+    /// The voters, as each says of itself.
+    members: Vec<MemberState>,
+    /// Those below this node, or below any voter.
+    edges: Vec<EdgeState>,
+}
+
+#[derive(Serialize, ToSchema, Default)]
+struct NodeState {
+    name: String,
+    /// `single`, `leader`, `follower` or `edge`; for a member also `unreachable`.
+    role: &'static str,
+    term: Option<u64>,
+    /// The last log record that it serves.
+    applied_index: Option<u64>,
+    /// Nodes that hold the same links have the same one.
+    digest: Option<String>,
+    lag_records: Option<u64>,
+    /// Since it was last known to have all that the primary had.
+    lag_seconds: Option<f64>,
+    /// Why it takes no part.
+    problem: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct MemberState {
+    #[serde(flatten)]
+    state: NodeState,
+    url: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EdgeState {
+    name: String,
+    /// The name of the node that it follows.
+    upstream: String,
+    /// As of its last report, up to a second ago for each step of the tree.
+    applied_index: u64,
+    lag_records: u64,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewMember {
+    /// Its `--node`.
+    name: String,
+    /// Its control port.
+    url: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Transfer {
+    /// By default, the follower that has most of the log.
+    to: Option<String>,
+}
+
+impl NodeState {
+    fn of(node: &Standing, newest: u64) -> Self {
+        Self {
+            name: node.name.clone(),
+            role: node.part.name(),
+            term: Some(node.term),
+            applied_index: Some(node.index),
+            digest: Some(format!("{:016x}", node.digest)),
+            lag_records: Some(newest.saturating_sub(node.index)),
+            lag_seconds: node.lag.map(|lag| lag.as_millis() as f64 / 1000.0),
+            problem: node.problem.clone(),
+        }
+    }
+}
+
+/// Without `surveys` it asks no other node.
+pub(crate) async fn status(node: &Node, surveys: bool) -> Cluster {
+    let members = if surveys { node.survey().await } else { Vec::new() };
+    let own = node.standing();
+    let all = || members.iter().filter_map(|(_, standing)| standing.as_ref().ok()).chain([&own]);
+    let newest = all().map(|node| node.index + node.lag_records).max().unwrap_or(0);
+    let mut edges: Vec<&EdgeStanding> = all().flat_map(|node| &node.edges).collect();
+    edges.sort_by_key(|edge| (&edge.name, &edge.upstream));
+    edges.dedup_by(|a, b| a.is_same_process(b));
+    let edge = |EdgeStanding { name, upstream, index, .. }: &EdgeStanding| EdgeState {
+        name: name.clone(),
+        upstream: upstream.clone(),
+        applied_index: *index,
+        lag_records: newest.saturating_sub(*index),
+    };
+    let member = |(Member { name, address }, standing): &(Member, Result<Standing, shunt_replicator::Error>)| {
+        let absent = |why: &shunt_replicator::Error| NodeState {
+            role: "unreachable",
+            problem: Some(why.to_string()),
+            ..NodeState::default()
+        };
+        let state = standing.as_ref().map_or_else(absent, |standing| NodeState::of(standing, newest));
+        MemberState { state: NodeState { name: name.clone(), ..state }, url: address.to_string() }
+    };
+    Cluster {
+        own: NodeState::of(&own, newest),
+        leader: own.leader.clone(),
+        cluster: own.cluster.clone(),
+        members: members.iter().map(member).collect(),
+        edges: edges.into_iter().map(edge).collect(),
+    }
+}
+
+fn node_of(app: &App) -> Result<&Arc<Node>, Error> {
+    app.node.as_ref().ok_or_else(|| Error::Conflict("no server has this data open".into()))
+}
+
+/// The request is audited first, as this node may no longer lead afterwards.
+async fn change(app: &App, caller: Caller, change: Change) -> Result<Json<Cluster>, Problem> {
+    let node = node_of(app)?;
+    let (action, subject) = match &change {
+        Change::Add(member) => ("cluster.add", format!("{}={}", member.name, member.address)),
+        Change::Remove(name) => ("cluster.remove", name.clone()),
+        Change::Transfer(name) => ("cluster.transfer", name.clone().unwrap_or_default()),
+    };
+    if !node.is_single() {
+        app.primary
+            .write(move |changes| changes.audit(&caller, action, format_args!("{subject:.400}"), "asked"))
+            .await?;
+    }
+    node.change(change).await?;
+    Ok(Json(status(node, true).await))
+}
+
+/// Show this node's role and lag, and its cluster's nodes
+#[utoipa::path(get, path = "/v1/cluster", responses((status = 200, description = "The cluster", body = Cluster)))]
+pub(super) async fn show_cluster(State(app): State<App>, _: Admin) -> Result<Json<Cluster>, Problem> {
+    Ok(Json(status(node_of(&app)?, true).await))
+}
+
+/// Make a running node a voter, or give a voter a new address
+#[utoipa::path(post, path = "/v1/cluster/members", request_body = NewMember, responses(
+    (status = 200, description = "The cluster with it", body = Cluster),
+))]
+pub(super) async fn add_member(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Fields(NewMember { name, url }): Fields<NewMember>,
+) -> Result<Json<Cluster>, Problem> {
+    let address = url.parse().map_err(|problem| Error::invalid("url", problem))?;
+    change(&app, caller, Change::Add(Member { name, address })).await
+}
+
+/// Remove a voter
+#[utoipa::path(delete, path = "/v1/cluster/members/{name}", params(("name" = String, Path)), responses(
+    (status = 200, description = "The cluster without it", body = Cluster),
+))]
+pub(super) async fn remove_member(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Segments(name): Segments<String>,
+) -> Result<Json<Cluster>, Problem> {
+    change(&app, caller, Change::Remove(name)).await
+}
+
+/// Let another voter lead
+#[utoipa::path(post, path = "/v1/cluster/transfer", request_body = Transfer, responses(
+    (status = 200, description = "The cluster afterwards", body = Cluster),
+))]
+pub(super) async fn transfer_leadership(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Fields(Transfer { to }): Fields<Transfer>,
+) -> Result<Json<Cluster>, Problem> {
+    change(&app, caller, Change::Transfer(to)).await
+}

@@ -1,0 +1,56 @@
+//! Takes other nodes' clicks into the log, each batch once, and keeps the places of a cluster's sinks.
+
+use shunt_clicks::{Cluster, Parcel};
+
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{NoteKey, Space};
+use crate::primary::Primary;
+
+impl Changes<'_> {
+    /// A node sends its batches in order, so one number for each of its starts tells a repeat.
+    pub fn relay_clicks(&mut self, parcel: &Parcel) -> Result<(), Error> {
+        if let Some((incarnation, sequence)) = parcel.origin {
+            let note = Space::Origin.key().number(incarnation);
+            if self.get::<u64>(&note)?.is_some_and(|last| last >= sequence) {
+                return Ok(());
+            }
+            self.set(note, &sequence);
+        }
+        self.draft.parcel(&parcel.bytes);
+        Ok(())
+    }
+}
+
+fn sink_note(sink: &str) -> NoteKey {
+    Space::Sink.key().number(xxhash_rust::xxh3::xxh3_64(sink.as_bytes()))
+}
+
+fn remote(error: Error) -> shunt_clicks::Error {
+    shunt_clicks::Error::Cluster(error.to_string())
+}
+
+impl Cluster for Primary {
+    fn leads(&self) -> bool {
+        Primary::leads(self)
+    }
+
+    fn commit(&self, parcel: Option<Parcel>) -> Result<(), shunt_clicks::Error> {
+        self.write_and_wait(move |changes| parcel.map_or(Ok(()), |parcel| changes.relay_clicks(&parcel)))
+            .map_err(remote)
+    }
+
+    fn sink_place(&self, sink: &str) -> Result<u64, shunt_clicks::Error> {
+        Ok(self.reads().get(&sink_note(sink)).map_err(remote)?.unwrap_or(0))
+    }
+
+    fn note_sink_place(&self, sink: &str, sequence: u64) -> Result<(), shunt_clicks::Error> {
+        let note = sink_note(sink);
+        let write = move |changes: &mut Changes<'_>| {
+            let held = changes.get::<u64>(&note)?.unwrap_or(0);
+            changes.set(note, &held.max(sequence));
+            Ok(())
+        };
+        self.write_and_wait(write).map_err(remote)
+    }
+}

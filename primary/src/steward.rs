@@ -1,0 +1,203 @@
+//! Keeps a store's log short, by deciding when to checkpoint.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use shunt_engine::{FoldLimits, Reader};
+use shunt_runtime::background;
+use shunt_snapshot::{Checkpointed, Store};
+
+/// A checkpoint writes a file for each shard, which less than this would not repay.
+const LOG_BYTES_PER_SHARD: usize = 64 << 10;
+/// While nothing is served, larger checkpoints rewrite each link fewer times.
+const BULK_LOG_BYTES: usize = 128 << 20;
+const BULK_THREADS: usize = 4;
+/// A log of this size is folded once writes pause, or the process stops.
+const IDLE_LOG_BYTES: usize = 256 << 10;
+const IDLE: Duration = Duration::from_secs(5);
+/// Writes wait for a running checkpoint once the log is this many times the size that started it.
+const BACKLOG: usize = 3;
+/// A log that fills within this time is a burst.
+const BURST: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(400);
+const RETRY: Duration = Duration::from_secs(10);
+
+pub struct Steward {
+    store: Store,
+    log_bytes: usize,
+    links_at_start: u64,
+    serving: bool,
+    holds_freed_memory: bool,
+    checkpoint: Option<JoinHandle<Checkpointed>>,
+    /// Another node waits for one.
+    is_wanted: bool,
+    is_retired: bool,
+    last_write: Instant,
+    /// The first write that no checkpoint has taken.
+    log_began: Option<Instant>,
+    retry_at: Instant,
+}
+
+impl Steward {
+    /// The log that a restart may have to replay. It also bounds the delta's memory.
+    pub const LOG_BYTES: usize = 8 << 20;
+
+    pub fn new(store: Store, log_bytes: usize) -> Self {
+        Self {
+            links_at_start: store.view().links(),
+            store,
+            log_bytes,
+            serving: false,
+            holds_freed_memory: false,
+            checkpoint: None,
+            is_wanted: false,
+            is_retired: false,
+            last_write: Instant::now(),
+            log_began: None,
+            retry_at: Instant::now(),
+        }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn write<T, E>(&mut self, change: impl FnOnce(&mut Store) -> Result<T, E>) -> Result<T, E> {
+        let outcome = change(&mut self.store)?;
+        self.last_write = Instant::now();
+        self.log_began.get_or_insert(self.last_write);
+        Ok(outcome)
+    }
+
+    /// See [`Store::publish_to`].
+    pub fn publish_to(&mut self, reader: Reader) {
+        self.store.publish_to(reader);
+    }
+
+    /// From here on, each change is published. The segments are verified in the background.
+    pub fn start_serving(&mut self) -> Reader {
+        self.serving = true;
+        let reader = self.store.reader();
+        let (disk, scrubbed, observer) =
+            (Arc::clone(self.store.disk()), reader.clone(), self.store.observer().cloned());
+        let scrub = move || {
+            for fault in shunt_snapshot::scrub(&*disk, &scrubbed) {
+                tracing::error!("{fault}");
+                observer.iter().filter(|_| fault.is_damage()).for_each(|observer| observer.damaged());
+            }
+        };
+        if let Err(error) = background::spawn("scrub", scrub) {
+            tracing::warn!("cannot start to verify the segments: {error}");
+        }
+        reader
+    }
+
+    /// Starts one now, or after the one that is running.
+    pub fn want_checkpoint(&mut self) {
+        self.is_wanted = true;
+        self.maintain();
+    }
+
+    /// Returns once it has been made, or has failed.
+    pub fn checkpoint_now(&mut self) {
+        self.finish_checkpoint();
+        self.begin_checkpoint(self.fold_limits());
+        self.finish_checkpoint();
+    }
+
+    /// Starts no further checkpoint, as the files are about to be replaced.
+    pub fn retire(&mut self) {
+        self.is_retired = true;
+        self.finish_checkpoint();
+    }
+
+    /// Folds a log that is worth it into segments now, so that the next start is quick. A failure loses nothing.
+    pub fn settle(&mut self) {
+        self.finish_checkpoint();
+        if self.store.log_bytes() >= IDLE_LOG_BYTES {
+            // After a bulk load, one segment to a shard costs about as much as the load did.
+            let doubled = !self.serving && self.store.view().links() / 2 >= self.links_at_start;
+            let usual = self.fold_limits();
+            self.begin_checkpoint(if doubled { FoldLimits { merge_ratio: usize::MAX, ..usual } } else { usual });
+            self.finish_checkpoint();
+        }
+        background::return_freed_memory();
+    }
+
+    /// Ends and starts checkpoints as they fall due.
+    pub fn maintain(&mut self) {
+        let shards = self.store.view().shards().as_slice().len();
+        let due_bytes = (shards * LOG_BYTES_PER_SHARD).max(if self.serving { self.log_bytes } else { BULK_LOG_BYTES });
+        if self.checkpoint.as_ref().is_some_and(JoinHandle::is_finished) || self.store.log_bytes() > BACKLOG * due_bytes
+        {
+            self.finish_checkpoint();
+        }
+        let idle = self.serving && self.last_write.elapsed() >= IDLE;
+        let due = self.is_wanted || self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
+        if due && self.checkpoint.is_none() && !self.store.is_stopped() && Instant::now() >= self.retry_at {
+            // In a burst of writes, a segment more in a shard costs less than rewriting the others each time.
+            let (usual, is_burst) = (
+                self.fold_limits(),
+                self.serving && !idle && self.log_began.is_some_and(|began| began.elapsed() < BURST),
+            );
+            self.begin_checkpoint(if is_burst { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
+        }
+        self.store.reclaim();
+        // While writes go on, the next checkpoint would only fault the same pages in again.
+        if self.last_write.elapsed() >= PAUSE && std::mem::take(&mut self.holds_freed_memory) {
+            background::return_freed_memory();
+        }
+    }
+
+    fn fold_limits(&self) -> FoldLimits {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        FoldLimits { threads: if self.serving { 1 } else { cores.min(BULK_THREADS) }, ..FoldLimits::default() }
+    }
+
+    fn begin_checkpoint(&mut self, limits: FoldLimits) {
+        if self.is_retired {
+            return;
+        }
+        let checkpoint = match self.store.begin_checkpoint() {
+            Ok(checkpoint) => checkpoint,
+            Err(error) => return self.postpone(&error),
+        };
+        (self.log_began, self.is_wanted) = (None, false);
+        let serving = self.serving;
+        let run = move || {
+            let done = checkpoint.run(limits);
+            if serving {
+                done.warm();
+            }
+            done
+        };
+        match background::spawn("checkpoint", run) {
+            Ok(thread) => self.checkpoint = Some(thread),
+            Err(error) => {
+                self.store.abandon_checkpoint();
+                self.postpone(&error);
+            }
+        }
+    }
+
+    fn finish_checkpoint(&mut self) {
+        let Some(thread) = self.checkpoint.take() else { return };
+        if let Err(error) = self.store.finish_checkpoint(thread.join().expect("a checkpoint does not panic")) {
+            self.postpone(&error);
+        }
+        self.holds_freed_memory = true;
+    }
+
+    fn postpone(&mut self, error: &dyn std::error::Error) {
+        tracing::warn!("a checkpoint failed, and the log keeps its changes: {error}");
+        self.retry_at = Instant::now() + RETRY;
+    }
+}
+
+impl Drop for Steward {
+    /// A checkpoint must not outlive the directory's lock.
+    fn drop(&mut self) {
+        self.finish_checkpoint();
+    }
+}

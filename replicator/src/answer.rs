@@ -1,0 +1,84 @@
+//! Answers the connections of other nodes, and of `shunt backup`.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::copy::Offer;
+use crate::error::Error;
+use crate::net::{Rank, Reply, Request, Stream, admit, receive, send};
+use crate::node::{Acting, Node};
+
+/// A caller may spend this long on its own disk between two requests.
+const IDLE: Duration = Duration::from_secs(3600);
+pub(crate) const SEND_TIME: Duration = Duration::from_secs(30);
+const NODES_ONLY: &str = "this needs the cluster key";
+const WARNING_REST: Duration = Duration::from_secs(60);
+/// In that time.
+const MOST_WARNINGS: usize = 60;
+
+impl Node {
+    /// Serves a connection for which [`crate::starts_cluster_talk`] holds, on the node's own thread, until it ends.
+    pub async fn answer(self: &Arc<Self>, socket: std::net::TcpStream) {
+        let node = Arc::clone(self);
+        _ = self.runtime().spawn(async move { node.converse(socket).await }).await;
+    }
+
+    async fn converse(self: &Arc<Self>, socket: std::net::TcpStream) -> io::Result<()> {
+        let caller = socket.peer_addr()?.ip();
+        let (mut stream, rank) =
+            match admit(tokio::net::TcpStream::from_std(socket)?, &self.trust, self.lineage()).await? {
+                Ok(admitted) => admitted,
+                Err(reason) => {
+                    self.warn_seldom(format!("refused {caller}: {reason}"));
+                    return Ok(());
+                }
+            };
+        let (mut offer, mut upstream) = (Offer::to(rank), None);
+        loop {
+            match receive(&mut stream, IDLE).await? {
+                Request::Hello => reply(&mut stream, Ok(self.standing())).await?,
+                Request::List { whole: false, .. } if rank != Rank::Node => {
+                    return refuse(&mut stream, NODES_ONLY).await;
+                }
+                Request::List { whole, at_least } => offer.list(self, whole, at_least, &mut stream).await?,
+                Request::Fetch { path, from, to } => offer.fetch(self, path, from..to, &mut stream).await?,
+                _ if rank != Rank::Node => return refuse(&mut stream, NODES_ONLY).await,
+                Request::Forward => {
+                    reply(&mut stream, Ok(())).await?;
+                    _ = self.forwarded.0.send(stream).await;
+                    return Ok(());
+                }
+                Request::Follow { at, edges } => return self.feed_edge(stream, at, edges).await,
+                Request::Clicks { parcel, hops } => {
+                    reply(&mut stream, self.send_clicks(parcel, hops, &mut upstream).await).await?
+                }
+                Request::AwaitEdges { index } => reply(&mut stream, Ok(self.edges.await_index(index).await)).await?,
+                Request::Raft { to, call } => match &self.acting {
+                    Acting::Voter(voter) => reply(&mut stream, voter.answer(self, to, *call).await).await?,
+                    _ => return refuse(&mut stream, "it is not a voter").await,
+                },
+            }
+        }
+    }
+
+    /// For what comes again and again, and must not fill the log.
+    pub(crate) fn warn_seldom(&self, warning: String) {
+        let mut recent = self.recent_warnings.lock().expect("no holder panics");
+        recent.retain(|(at, _)| at.elapsed() < WARNING_REST);
+        if recent.len() < MOST_WARNINGS && recent.iter().all(|(_, held)| *held != warning) {
+            tracing::warn!("{warning}");
+            recent.push((Instant::now(), warning));
+        }
+    }
+}
+
+pub(crate) async fn reply<T: Serialize>(stream: &mut Stream, outcome: Result<T, Error>) -> io::Result<()> {
+    send(stream, &outcome.map_err(|error| error.to_string()), SEND_TIME).await
+}
+
+pub(crate) async fn refuse(stream: &mut Stream, reason: &str) -> io::Result<()> {
+    send(stream, &Reply::<()>::Err(reason.into()), SEND_TIME).await
+}

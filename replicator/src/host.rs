@@ -1,0 +1,159 @@
+//! The open data of a node. Its files can be replaced by another node's while redirects go on from the old table.
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+use shunt_clicks::Clicks;
+use shunt_engine::Reader;
+use shunt_primary::{Primary, Quorum, Steward, Writer, WriterThread};
+use shunt_snapshot::{Directory, Notes, Observer, Shelved, Store, shelve_checkpoint};
+
+use crate::error::Error;
+use crate::feed::{Feed, KEPT_CHECKPOINTS};
+
+/// What runs on a writer: the stats, the chores and the API.
+pub struct Services {
+    pub clicks: Arc<Clicks>,
+    /// Dropping it ends them.
+    pub running: Box<dyn Any + Send + Sync>,
+}
+
+/// Called each time that the data is opened.
+pub type StartServices = Box<dyn Fn(&Primary) -> anyhow::Result<Services> + Send + Sync>;
+
+/// Dropped in this order.
+pub(crate) struct Core {
+    services: OnceLock<Services>,
+    pub primary: Primary,
+    pub thread: WriterThread,
+    notes: Notes,
+}
+
+impl Core {
+    pub fn clicks(&self) -> Option<Arc<Clicks>> {
+        self.services.get().map(|services| Arc::clone(&services.clicks))
+    }
+}
+
+#[derive(Default)]
+enum Held {
+    #[default]
+    Nothing,
+    /// An edge's.
+    Table(Box<Steward>),
+    Core(Arc<Core>),
+}
+
+pub(crate) struct Host {
+    pub directory: PathBuf,
+    pub reader: Reader,
+    pub feed: Arc<Feed>,
+    pub log_bytes: usize,
+    start_services: OnceLock<StartServices>,
+    held: Mutex<Held>,
+}
+
+impl Host {
+    pub fn new(directory: PathBuf, log_bytes: usize, feeds_edges: bool) -> Self {
+        let feed = Arc::new(Feed::new(feeds_edges.then_some(KEPT_CHECKPOINTS * log_bytes)));
+        let (start_services, held) = Default::default();
+        Self { directory, reader: Reader::incomplete(), feed, log_bytes, start_services, held }
+    }
+
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().expect("no holder panics")
+    }
+
+    /// The checkpoint alone. Nothing is published yet.
+    pub fn load(&self, with_notes: bool) -> Result<Store, Error> {
+        let (disk, notes) = (Arc::new(Directory::new(&self.directory)?), with_notes.then_some(&*self.directory));
+        Ok(Store::load(disk, notes, Some(Arc::clone(&self.feed) as _))?)
+    }
+
+    pub fn steward(&self, store: Store) -> Steward {
+        Steward::new(store, self.log_bytes)
+    }
+
+    pub fn serve_table(&self, mut steward: Steward) {
+        steward.publish_to(self.reader.clone());
+        steward.start_serving();
+        *self.held() = Held::Table(Box::new(steward));
+    }
+
+    pub fn serve_writer(&self, mut writer: Writer, quorum: Option<Arc<dyn Quorum>>) -> Result<(), Error> {
+        writer.steward.publish_to(self.reader.clone());
+        let notes = writer.steward.store().notes().expect("a writer's store has notes").clone();
+        let (primary, thread) = Primary::start_with(writer, quorum).map_err(Error::Thread)?;
+        *self.held() = Held::Core(Arc::new(Core { services: OnceLock::new(), primary, thread, notes }));
+        self.start_services()
+    }
+
+    /// They start only once the ports are bound, since they need the addresses.
+    pub fn set_services(&self, start: StartServices) -> Result<(), Error> {
+        _ = self.start_services.set(start);
+        self.start_services()
+    }
+
+    pub fn start_services(&self) -> Result<(), Error> {
+        if let Some((start, core)) = self.start_services.get().zip(self.core())
+            && core.services.get().is_none()
+        {
+            _ = core.services.set(start(&core.primary).map_err(Error::Services)?);
+        }
+        Ok(())
+    }
+
+    pub fn core(&self) -> Option<Arc<Core>> {
+        if let Held::Core(core) = &*self.held() { Some(Arc::clone(core)) } else { None }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !matches!(*self.held(), Held::Nothing)
+    }
+
+    /// `None` while the data is closed. It may wait for a write.
+    pub fn with_steward<T>(&self, work: impl FnOnce(&mut Steward) -> T) -> Option<T> {
+        let core = match &mut *self.held() {
+            Held::Nothing => return None,
+            Held::Table(steward) => return Some(work(steward)),
+            Held::Core(core) => Arc::clone(core),
+        };
+        Some(work(&mut core.thread.writer().steward))
+    }
+
+    /// The files of the checkpoint. `whole` adds the notes and the clicks.
+    pub fn shelve(&self, whole: bool) -> Result<Vec<Shelved>, Error> {
+        let clicks = self.core().and_then(|core| Some((core.clicks()?, core.notes.clone())));
+        let _at_rest = self.feed.hold_files();
+        let mut files = shelve_checkpoint(&self.directory, whole)?;
+        if whole {
+            let (clicks, _keeps_them_open) = clicks.ok_or_else(|| Error::NotNow("its data is not open".into()))?;
+            files.extend(clicks.shelve(&self.directory)?);
+        }
+        Ok(files)
+    }
+
+    /// Returns once nothing can touch the files. After an error the data stays closed.
+    pub fn replace_files(&self, install: impl FnOnce() -> Result<(), shunt_snapshot::Error>) -> Result<(), Error> {
+        self.with_steward(Steward::retire);
+        if let Some(notes) = self.close() {
+            // A chore or a request may still be reading.
+            while !notes.is_last_handle() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+        let _changing = self.feed.hold_files();
+        Ok(install()?)
+    }
+
+    pub fn close(&self) -> Option<Notes> {
+        let Held::Core(core) = std::mem::take(&mut *self.held()) else { return None };
+        // Ending its threads takes a while, and must not fall to whoever holds it for a moment.
+        while Arc::strong_count(&core) > 1 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Some(core.notes.clone())
+    }
+}

@@ -1,0 +1,185 @@
+//! Starts a connection. Each side proves that it holds the key without sending it, and their histories are compared.
+
+use std::io;
+use std::time::Duration;
+
+use hmac::{Hmac, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use shunt_snapshot::Identity;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio_rustls::rustls::pki_types::ServerName;
+
+use super::address::Address;
+use super::frames::{Stream, in_time, receive_up_to, send};
+use super::messages::Reply;
+use super::trust::Trust;
+use crate::error::Error;
+
+/// No HTTP request starts with its first byte.
+const MAGIC: [u8; 6] = *b"\0shunt";
+const VERSION: u16 = 1;
+const TLS_HANDSHAKE: u8 = 0x16;
+const MESSAGE_BYTES: usize = 1024;
+/// For each step, from the caller's side.
+const STEP: Duration = Duration::from_millis(1500);
+const WHOLE: Duration = Duration::from_secs(10);
+
+type Nonce = [u8; 16];
+
+/// Whether a connection to the control port that starts with this byte is not the API's.
+pub fn starts_cluster_talk(first: u8) -> bool {
+    [MAGIC[0], TLS_HANDSHAKE].contains(&first)
+}
+
+/// Which data a node holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// It stays the same through a restore.
+    cluster: [u8; 4],
+    history: [u8; 16],
+}
+
+impl Lineage {
+    pub fn of(identity: &Identity) -> Self {
+        let hash = Sha256::new_with_prefix("cluster").chain_update(identity.mint_key).finalize();
+        Self { cluster: hash.as_chunks().0[0], history: identity.history }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{:08x}", u32::from_be_bytes(self.cluster))
+    }
+
+    fn meet(&self, caller: &str, other: &Self) -> Result<(), String> {
+        let (own, theirs) = (self.name(), other.name());
+        let advice = "if that is not wanted, empty its data directory";
+        match (self.cluster == other.cluster, self.history == other.history) {
+            (true, true) => Ok(()),
+            (true, false) => Err(format!("a restore has replaced the history that `{caller}` shares with this node")),
+            (false, _) => Err(format!("`{caller}` is of another cluster, {theirs} and not {own}; {advice}")),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Proof {
+    mac: [u8; 32],
+    name: String,
+    lineage: Option<Lineage>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Rank {
+    Node,
+    Admin,
+}
+
+fn mac(key: &str, side: &str, nonces: [Nonce; 2]) -> Hmac<Sha256> {
+    let mac = Hmac::<Sha256>::new_from_slice(key.as_bytes()).expect("any length is a key");
+    mac.chain_update(side).chain_update(nonces.as_flattened())
+}
+
+fn nonce() -> io::Result<Nonce> {
+    let mut nonce = Nonce::default();
+    getrandom::fill(&mut nonce)?;
+    Ok(nonce)
+}
+
+pub(super) async fn dial(
+    address: &Address,
+    trust: &Trust,
+    name: &str,
+    lineage: Option<Lineage>,
+) -> Result<Stream, Error> {
+    let key = trust.key.as_deref().ok_or_else(|| Error::Wrong("SHUNT_CLUSTER_KEY is not set".into()))?;
+    let no_authority = || Error::Wrong(format!("{address} needs --cluster-ca, to check its certificate by"));
+    let connector = address.is_tls().then(|| trust.connector.as_ref().ok_or_else(no_authority)).transpose()?;
+    let greet = async {
+        let socket = in_time(STEP, TcpStream::connect((address.host.as_str(), address.port))).await?;
+        socket.set_nodelay(true)?;
+        let mut stream: Stream = match connector {
+            Some(connector) => {
+                let host = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
+                Box::new(in_time(STEP, connector.connect(host, socket)).await?)
+            }
+            None => Box::new(BufReader::new(socket)),
+        };
+        let own = nonce()?;
+        stream.write_all(&[&MAGIC[..], &VERSION.to_le_bytes(), &own].concat()).await?;
+        stream.flush().await?;
+        let nonces = match receive_up_to::<Reply<Nonce>>(&mut stream, MESSAGE_BYTES, STEP).await? {
+            Ok(theirs) => [own, theirs],
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let proof =
+            Proof { mac: mac(key, "caller", nonces).finalize().into_bytes().into(), name: name.into(), lineage };
+        send(&mut stream, &proof, STEP).await?;
+        let answer: Reply<[u8; 32]> = receive_up_to(&mut stream, MESSAGE_BYTES, STEP).await?;
+        let check = |theirs: [u8; 32]| mac(key, "callee", nonces).verify_slice(&theirs);
+        Ok(answer.and_then(|theirs| check(theirs).map_err(|_| "it does not hold the key".into())).map(|()| stream))
+    };
+    let greeted = greet.await.map_err(|cause| Error::Unreachable(address.to_string(), cause))?;
+    greeted.map_err(|reason| Error::Refused(address.to_string(), reason))
+}
+
+/// The inner error is a refusal, which the caller has been told.
+pub(crate) async fn admit(
+    socket: TcpStream,
+    trust: &Trust,
+    lineage: Option<Lineage>,
+) -> io::Result<Reply<(Stream, Rank)>> {
+    in_time(WHOLE, async {
+        let mut first = [0];
+        socket.peek(&mut first).await?;
+        let is_tls = first == [TLS_HANDSHAKE];
+        let mut stream: Stream = match (&trust.acceptor, is_tls) {
+            (Some(acceptor), true) => Box::new(acceptor.accept(socket).await?),
+            (None, true) => return Ok(Err("it came over TLS, and this node has no --cluster-cert".into())),
+            (_, false) => Box::new(BufReader::new(socket)),
+        };
+        let (mut magic, mut theirs) = ([0; MAGIC.len()], Nonce::default());
+        stream.read_exact(&mut magic).await?;
+        if magic != MAGIC {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let version = stream.read_u16_le().await?;
+        stream.read_exact(&mut theirs).await?;
+        let nonces = [theirs, nonce()?];
+        let challenge = (version == VERSION).then_some(nonces[1]);
+        let challenge = challenge.ok_or_else(|| format!("this node speaks version {VERSION}, and not {version}"));
+        send(&mut stream, &challenge, WHOLE).await?;
+        if let Err(reason) = challenge {
+            return Ok(Err(reason));
+        }
+        let proof: Proof = receive_up_to(&mut stream, MESSAGE_BYTES, WHOLE).await?;
+        let verdict = judge(trust, &proof, nonces, is_tls, lineage);
+        let own = verdict.as_ref().map(|(key, _)| <[u8; 32]>::from(mac(key, "callee", nonces).finalize().into_bytes()));
+        send(&mut stream, &own, WHOLE).await?;
+        Ok(verdict.map(|(_, rank)| (stream, rank)))
+    })
+    .await
+}
+
+fn judge<'a>(
+    trust: &'a Trust,
+    proof: &Proof,
+    nonces: [Nonce; 2],
+    is_tls: bool,
+    lineage: Option<Lineage>,
+) -> Reply<(&'a str, Rank)> {
+    let caller = proof.name.escape_debug().take(100).collect::<String>();
+    let admins = trust.admin_keys.iter().map(|key| (key.as_str(), Rank::Admin));
+    let mut keys = trust.key.as_deref().map(|key| (key, Rank::Node)).into_iter().chain(admins);
+    match keys.find(|(key, _)| mac(key, "caller", nonces).verify_slice(&proof.mac).is_ok()) {
+        None if proof.name.is_empty() => Err("the key is not the admin key".into()),
+        None if trust.key.is_none() => Err("this node has no SHUNT_CLUSTER_KEY, so it talks to no other".into()),
+        None => Err(format!("`{caller}` has another SHUNT_CLUSTER_KEY")),
+        Some((_, Rank::Node)) if trust.acceptor.is_some() && !is_tls => {
+            Err(format!("`{caller}` must come over TLS; give it an address with https"))
+        }
+        Some(found) => {
+            lineage.zip(proof.lineage).map_or(Ok(()), |(own, other)| own.meet(&caller, &other)).map(|()| found)
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! How nodes talk: who is trusted, how a connection starts, and what is said on it.
+
+mod address;
+mod frames;
+mod handshake;
+mod messages;
+mod peer;
+mod trust;
+
+pub use self::address::Address;
+pub use self::frames::Stream;
+pub(crate) use self::frames::{receive, send};
+pub use self::handshake::starts_cluster_talk;
+pub(crate) use self::handshake::{Lineage, Rank, admit};
+pub(crate) use self::messages::{Beat, Fed, Reply, Request};
+pub(crate) use self::peer::Peer;
+pub use self::trust::Trust;

@@ -1,0 +1,132 @@
+//! How a node stands, for other nodes and for operators.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use shunt_engine::Freshness;
+
+use crate::contact::Route;
+use crate::error::Error;
+use crate::net::{Address, Request};
+use crate::node::{Acting, Node};
+use crate::voter::Stage;
+
+/// A status is given without the members that take longer.
+const MEMBER_TIME: Duration = Duration::from_millis(700);
+const HELLO_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part {
+    Single,
+    Leader,
+    Follower,
+    Edge,
+}
+
+impl Part {
+    pub fn name(self) -> &'static str {
+        ["single", "leader", "follower", "edge"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub address: Address,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EdgeStanding {
+    pub(crate) run: u64,
+    pub name: String,
+    pub upstream: String,
+    pub index: u64,
+}
+
+impl EdgeStanding {
+    pub fn is_same_process(&self, other: &Self) -> bool {
+        self.run == other.run
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Standing {
+    pub name: String,
+    pub part: Part,
+    pub cluster: Option<String>,
+    pub term: u64,
+    pub leader: Option<String>,
+    pub index: u64,
+    pub digest: u64,
+    pub lag_records: u64,
+    /// `None` until it has once been known to have all that the primary had.
+    pub lag: Option<Duration>,
+    pub has_synced: bool,
+    pub problem: Option<String>,
+    /// All below it.
+    pub edges: Vec<EdgeStanding>,
+    /// A voter's, with its id.
+    pub(crate) stage: Option<(Stage, u64)>,
+    /// Its own first.
+    pub(crate) runs: Vec<u64>,
+}
+
+impl Node {
+    pub fn standing(&self) -> Standing {
+        Standing { edges: self.edges.list(), ..self.standing_alone() }
+    }
+
+    /// Without its edges.
+    pub(crate) fn standing_alone(&self) -> Standing {
+        let at = *self.host.feed.head.borrow();
+        let (cluster, is_single) = (self.lineage().map(|it| it.name()), matches!(self.acting, Acting::Single));
+        let stage = if let Acting::Voter(voter) = &self.acting { Some(voter.stage()) } else { None };
+        let contact = self.contact.borrow();
+        let part = match (&self.acting, contact.route()) {
+            (Acting::Single, _) => Part::Single,
+            (Acting::Edge(_), _) => Part::Edge,
+            (Acting::Voter(_), Route::Here) => Part::Leader,
+            (Acting::Voter(_), _) => Part::Follower,
+        };
+        Standing {
+            name: self.name.clone(),
+            part,
+            cluster,
+            term: contact.term.max(at.id.term),
+            leader: match contact.route() {
+                _ if is_single => Some(self.name.clone()),
+                Route::Nowhere => None,
+                _ => contact.leader.clone(),
+            },
+            index: at.id.index,
+            digest: at.digest,
+            lag_records: contact.primary_index.saturating_sub(at.id.index),
+            lag: if is_single { Some(Duration::ZERO) } else { contact.lag() },
+            has_synced: self.host.reader.freshness() != Freshness::Incomplete,
+            problem: contact.problem.clone(),
+            edges: Vec::new(),
+            stage,
+            runs: [&[self.run][..], &contact.runs_above].concat(),
+        }
+    }
+
+    /// The voters, each with what it says of itself.
+    pub async fn survey(&self) -> Vec<(Member, Result<Standing, Error>)> {
+        let ask = async |member: Member| {
+            let is_own = member.name == self.name && matches!(self.acting, Acting::Voter(_));
+            let standing = match is_own {
+                true => Ok(self.standing()),
+                false => tokio::time::timeout(MEMBER_TIME, self.hello(&member.address))
+                    .await
+                    .unwrap_or_else(|_| Err(Error::NotNow(format!("{} does not answer", member.address)))),
+            };
+            (member, standing)
+        };
+        join_all(self.members().into_iter().map(ask)).await
+    }
+
+    pub(crate) async fn hello(&self, address: &Address) -> Result<Standing, Error> {
+        self.peer(address).ask(&Request::Hello, HELLO_TIME).await
+    }
+}

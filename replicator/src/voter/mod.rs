@@ -1,0 +1,292 @@
+//! A voter's life: it joins a cluster, runs Raft, and starts it again after a fault of its disk.
+
+mod joining;
+mod log;
+mod machine;
+mod members;
+mod network;
+mod quorum;
+mod seat;
+mod types;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Config, Instant as _, RaftMetrics, ServerState, SnapshotPolicy};
+use shunt_engine::Freshness;
+use shunt_primary::Writer;
+use shunt_snapshot::{Directory, Incoming, Saved, holds_no_data};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+
+pub(crate) use self::joining::Stage;
+use self::log::Log;
+use self::machine::Machine;
+pub use self::members::Change;
+pub(crate) use self::network::Call;
+use self::network::{Network, failed};
+use self::quorum::{Engaged, Majority};
+use self::seat::Seat;
+pub(crate) use self::types::members_of;
+use self::types::{Raft, Types, from_raft};
+use crate::contact::{Contact, Route};
+use crate::error::Error;
+use crate::feed::{KEPT, KEPT_CHECKPOINTS};
+use crate::host::Host;
+use crate::marks;
+use crate::net::Lineage;
+use crate::node::{Node, blocking};
+use crate::standing::Member;
+
+const HEARTBEAT: Duration = Duration::from_millis(100);
+/// How long a leader acts on a majority's last word, and a follower votes for no other. An election starts between one
+/// and a half and two of these after the leader's last message.
+const LEASE: Duration = Duration::from_millis(600);
+const JOIN_RETRY: Duration = Duration::from_millis(100);
+const RESTART: Duration = Duration::from_millis(500);
+
+pub(crate) struct Voter {
+    pub peers: Vec<Member>,
+    contact: watch::Sender<Contact>,
+    majority: Arc<Majority>,
+    state: Mutex<State>,
+    changing: tokio::sync::Mutex<()>,
+    fetching: tokio::sync::Mutex<Option<JoinHandle<Result<Incoming, Error>>>>,
+}
+
+struct State {
+    stage: Stage,
+    seat: Seat,
+    /// Of a member.
+    machine: Option<Machine>,
+}
+
+impl Voter {
+    pub fn open(host: &Arc<Host>, peers: Vec<Member>, contact: watch::Sender<Contact>) -> Result<Arc<Self>, Error> {
+        marks::check_writable(&host.directory)?;
+        let (disk, held) = (Directory::new(&host.directory)?, Seat::read(&host.directory)?);
+        let saved = Saved::read(&disk).ok().filter(|saved| !saved.members.is_empty());
+        let lineage = saved.map(|saved| Lineage::of(&saved.identity)).or(held.and_then(|seat| seat.lineage));
+        let seat = held.map_or_else(|| Seat::new(lineage), Ok)?;
+        let majority = Arc::new(Majority::new(contact.clone()));
+        let (state, (changing, fetching)) =
+            (Mutex::new(State { stage: Stage::Empty, seat, machine: None }), Default::default());
+        let voter = Self { peers, contact, majority, state, changing, fetching };
+        marks::clear_unused(&disk)?;
+        let opened = match holds_no_data(&disk)? && !host.directory.join("manifest").exists() {
+            true if lineage.is_some() => {
+                Err(shunt_snapshot::Error::Missing { file: host.directory.join("manifest") }.into())
+            }
+            true => Ok(()),
+            false => voter.open_data(host),
+        };
+        match opened {
+            Err(error) if error.is_damage() && lineage.is_some() => {
+                tracing::error!("{error}; this voter is rebuilt from the others");
+                *voter.state() = State { stage: Stage::Damaged, seat: Seat::new(lineage)?, machine: None };
+            }
+            opened => opened?,
+        }
+        // On a full disk it still serves its redirects, and a member writes this again before Raft starts.
+        if voter.stage().0 != Stage::Member {
+            voter.state().seat.write(&host.directory)?;
+        }
+        Ok(Arc::new(voter))
+    }
+
+    fn open_data(&self, host: &Arc<Host>) -> Result<(), Error> {
+        let mut store = host.load(true)?;
+        let (recovered, lineage) = (store.recover()?, Some(Lineage::of(store.identity())));
+        if store.view().members().is_empty() {
+            // Its redirects go on until the cluster is founded.
+            drop((recovered, store));
+            host.serve_table(host.steward(host.load(true)?.with_own_log()?));
+            self.state().stage = Stage::Seeded;
+            return Ok(());
+        }
+        let (mut seat, committed) = (self.state().seat, store.position().id);
+        seat.lineage = lineage;
+        let log = Log::start(host.directory.clone(), seat, recovered, committed, host.log_bytes as u64 / 2);
+        let machine =
+            Machine { host: Arc::clone(host), log: log.map_err(Error::Thread)?, quorum: Some(self.majority.clone()) };
+        let (writer, quorum) = (Writer::new(host.steward(store))?, machine.quorum.clone());
+        *self.state() = State { stage: Stage::Member, seat, machine: Some(machine) };
+        host.serve_writer(writer, quorum)
+    }
+
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
+    }
+
+    /// With its id.
+    pub fn stage(&self) -> (Stage, u64) {
+        let state = self.state();
+        (state.stage, state.seat.id)
+    }
+
+    pub fn lineage(&self) -> Option<Lineage> {
+        self.state().seat.lineage
+    }
+
+    fn raft(&self) -> Result<Raft, Error> {
+        Ok(self.majority.engaged.load().as_ref().ok_or_else(|| failed("it takes no part in Raft now"))?.raft.clone())
+    }
+
+    pub async fn run(self: &Arc<Self>, node: &Arc<Node>) {
+        loop {
+            let machine = self.state().machine.clone();
+            let (ended, pause) = match machine {
+                Some(machine) => (self.take_part(node, machine).await, RESTART),
+                None => (self.join_and_open(node).await, JOIN_RETRY),
+            };
+            self.stop().await;
+            if let Err(error) = ended {
+                node.set_problem(Some(&error));
+                sleep(pause).await;
+            }
+        }
+    }
+
+    async fn join_and_open(self: &Arc<Self>, node: &Arc<Node>) -> Result<(), Error> {
+        let directory = node.host.directory.clone();
+        blocking(move || Incoming::finish(&directory)).await?;
+        self.join(node).await?;
+        let (voter, host) = (Arc::clone(self), Arc::clone(&node.host));
+        blocking(move || voter.open_data(&host)).await
+    }
+
+    pub async fn stop(&self) {
+        if let Some(engaged) = self.majority.engaged.swap(None) {
+            self.contact.send_modify(|contact| contact.route = Route::Nowhere);
+            _ = engaged.raft.shutdown().await;
+            engaged.log.settle().await;
+        }
+    }
+
+    /// Returns when Raft has failed, or the table must be repaired.
+    async fn take_part(&self, node: &Arc<Node>, machine: Machine) -> Result<(), Error> {
+        let own = machine.clone();
+        blocking(move || if own.host.is_open() { own.host.start_services() } else { own.reopen() }).await?;
+        machine.log.mend(machine.saved().await?.applied).await?;
+        let (id, log) = (self.stage().1, machine.log.clone());
+        let raft =
+            Raft::new(id, config(), Network(Arc::clone(node)), log.clone(), machine.clone()).await.map_err(failed)?;
+        let runtime = tokio::runtime::Handle::current();
+        self.majority.engaged.store(Some(Arc::new(Engaged { raft: raft.clone(), log: log.clone(), runtime })));
+        node.set_problem(None);
+        let (sound_copy, _no_other_fetch) = tokio::select! {
+            error = self.watch(node, &raft) => return Err(error),
+            () = self.tend_members(node, &raft) => return Ok(()),
+            () = cut_log(node, &raft, &log) => return Ok(()),
+            copy = self.await_repair(node) => copy,
+        };
+        // The log is sound, so it keeps its id.
+        self.stop().await;
+        blocking(move || machine.install(sound_copy)).await
+    }
+
+    /// Once the scrub has found damage. Until a copy is here, this node goes on voting.
+    async fn await_repair(&self, node: &Arc<Node>) -> (Incoming, impl Sized) {
+        _ = node.host.feed.is_damaged.subscribe().wait_for(|&is_damaged| is_damaged).await;
+        loop {
+            let fetching = self.fetching.lock().await;
+            if fetching.as_ref().is_none_or(JoinHandle::is_finished) {
+                match self.fetch_sound_copy(node).await {
+                    Ok(incoming) => return (incoming, fetching),
+                    Err(error) => node.warn_seldom(format!("cannot repair the table: {error}")),
+                }
+            }
+            drop(fetching);
+            sleep(RESTART).await;
+        }
+    }
+
+    /// Keeps the route as Raft has it. Returns why Raft has stopped.
+    async fn watch(&self, node: &Node, raft: &Raft) -> Error {
+        let mut metrics = raft.metrics();
+        loop {
+            {
+                let now = metrics.borrow_watched();
+                if let Err(fatal) = &now.running_state {
+                    return failed(fatal);
+                }
+                self.contact.send_if_modified(|contact| follow_metrics(contact, &now));
+            }
+            self.note_sync(node);
+            if metrics.changed().await.is_err() {
+                return failed("Raft has stopped");
+            }
+        }
+    }
+
+    fn note_sync(&self, node: &Node) {
+        if node.reader().freshness() != Freshness::Current && self.contact.borrow().confirmed.is_some() {
+            node.show_freshness();
+        }
+    }
+}
+
+/// Returns whether the route has changed.
+fn follow_metrics(contact: &mut Contact, now: &RaftMetrics<Types>) -> bool {
+    let (before, applied) = (contact.route(), from_raft(now.last_applied));
+    let leader = now.current_leader.and_then(|id| now.membership_config.get_node(&id));
+    let acknowledged = now.last_quorum_acked.and_then(|when| Instant::now().checked_sub(when.elapsed()));
+    contact.route = match (leader, acknowledged) {
+        // Until a record of its own term is applied, it may lack some that earlier leaders acknowledged.
+        (_, Some(when)) if now.state == ServerState::Leader && applied.term == now.current_term => {
+            (contact.until, contact.primary_index) = (when + LEASE, applied.index);
+            contact.hear(when, applied.index, applied.index);
+            Route::Here
+        }
+        (Some(leader), _) if now.current_leader != Some(now.id) => Route::Via(leader.address.clone()),
+        _ => Route::Nowhere,
+    };
+    if contact.leader.as_ref() != leader.map(|leader| &leader.name) || contact.term != now.current_term {
+        leader.iter().for_each(|leader| tracing::info!("`{}` leads in term {}", leader.name, now.current_term));
+        (contact.leader, contact.term) = (leader.map(|leader| leader.name.clone()), now.current_term);
+    }
+    contact.route() != before
+}
+
+/// Tells Raft of each checkpoint, and lets it drop what that holds. Some is kept for a follower that is a little behind.
+async fn cut_log(node: &Node, raft: &Raft, log: &Log) {
+    let mut checkpoints = node.host.feed.checkpoint.subscribe();
+    checkpoints.mark_changed();
+    loop {
+        let is_new = tokio::time::timeout(KEPT, checkpoints.changed()).await.is_ok();
+        let checkpoint = *checkpoints.borrow_and_update();
+        if from_raft(raft.metrics().borrow_watched().snapshot).index < checkpoint {
+            _ = raft.trigger().snapshot().await;
+            let is_known = |now: &RaftMetrics<Types>| from_raft(now.snapshot).index >= checkpoint;
+            _ = raft.wait(Some(LEASE)).metrics(is_known, "a checkpoint").await;
+        }
+        let last = if is_new { log.index_before(KEPT_CHECKPOINTS * node.host.log_bytes) } else { checkpoint };
+        if let Some(last) = last.min(checkpoint).checked_sub(1) {
+            _ = raft.trigger().purge_log(last).await;
+        }
+    }
+}
+
+fn config() -> Arc<Config> {
+    let lease_ms = LEASE.as_millis() as u64;
+    let config = Config {
+        heartbeat_interval: HEARTBEAT.as_millis() as u64,
+        election_timeout_min: lease_ms / 2,
+        election_timeout_max: lease_ms,
+        // A voter that was cut off does not depose a leader when it comes back.
+        enable_pre_vote: Some(true),
+        // A leader that can send but not hear falls silent, so that the others can elect one.
+        quorum_loss_probe_interval: Some(3 * lease_ms),
+        // What a restarted leader had applied is not known for sure, so it must win a new term.
+        enable_leader_restore: Some(false),
+        // Without it, a follower whose files were put back from a copy would stop the leader.
+        allow_log_reversion: Some(true),
+        backoff: "50ms 100ms ...200ms".into(),
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        ..Config::default()
+    };
+    Arc::new(config.validate().expect("the settings are constants"))
+}

@@ -1,0 +1,61 @@
+//! `shunt cluster`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Arguments, Call, output, with_client};
+use crate::cluster::Peer;
+use crate::settings::WrongUsage;
+
+#[derive(clap::Subcommand)]
+pub enum Cluster {
+    /// Show each node's role, term and lag
+    Status,
+    /// Make a running node a voter, or give a voter a new address
+    Add {
+        /// Its --node, or NAME=URL
+        name: String,
+        /// Its control port
+        #[arg(value_name = "ADDRESS")]
+        address: Option<String>,
+    },
+    /// Remove a voter
+    Remove { name: String },
+    /// Let another voter lead
+    Transfer {
+        /// [default: the follower that has most of the log]
+        name: Option<String>,
+    },
+}
+
+pub fn run(Arguments { command, destination, json }: Arguments<Cluster>) -> Result<()> {
+    let call = match command {
+        Cluster::Status => Call::new("GET", &["cluster"]),
+        Cluster::Add { name, address } => {
+            let peer = address.map_or_else(|| name.clone(), |address| format!("{name}={address}")).parse();
+            let Peer(member) = peer.map_err(|problem| WrongUsage(format!("the new member: {problem}")))?;
+            Call::new("POST", &["cluster", "members"])
+                .with(json!({"name": member.name, "url": member.address.to_string()}))
+        }
+        Cluster::Remove { name } => Call::new("DELETE", &["cluster", "members", &name]),
+        Cluster::Transfer { name } => Call::new("POST", &["cluster", "transfer"]).with(json!({"to": name})),
+    };
+    let answer = with_client(&destination, true, |client| call.answer(client))?;
+    output::print(&if json { format!("{answer}\n") } else { nodes(answer) })
+}
+
+/// The voters, then the edges. The node that was asked is among them, whatever it is.
+fn nodes(mut cluster: Value) -> String {
+    let mut take = |list: &str| cluster[list].as_array_mut().map(std::mem::take).unwrap_or_default();
+    let (mut rows, mut edges) = (take("members"), take("edges"));
+    edges.iter_mut().for_each(|edge| edge["role"] = "edge".into());
+    rows.extend(edges);
+    match rows.iter_mut().find(|row| row["name"] == cluster["name"]) {
+        Some(row) => ["term", "lag_seconds"].iter().for_each(|field| row[field] = cluster[field].clone()),
+        None => rows.insert(0, cluster),
+    }
+    let columns = ["name", "role", "term", "applied_index", "lag_records", "lag_seconds", "url", "upstream"];
+    let problem = |row: &Value| Some(format!("{}: {}\n", row["name"].as_str()?, row["problem"].as_str()?));
+    let problems: String = rows.iter().filter_map(problem).collect();
+    output::table(&rows.into(), &columns) + &problems
+}

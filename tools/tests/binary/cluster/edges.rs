@@ -1,0 +1,166 @@
+//! Edges: their first sync, their tree, and what they do when an upstream goes.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{Cluster, SERVED, TARGET};
+use crate::common::{eventually, flip_byte, numbered_table, run};
+
+/// A single node, an edge of it, and an edge of that.
+fn chain(flags: &str) -> Cluster {
+    let mut cluster = Cluster::new(flags);
+    cluster.start(0, "");
+    cluster.alias(0, "first");
+    (1..3).for_each(|at| cluster.start_edge(at, at - 1));
+    cluster.settle();
+    cluster
+}
+
+fn fetched_bytes(cluster: &Cluster, at: usize) -> Vec<u64> {
+    let bytes = |line: &str| line.split_once("fetched the checkpoint")?.1.rsplit(' ').nth(1)?.parse().ok();
+    cluster[at].log().lines().filter_map(bytes).collect()
+}
+
+#[test]
+fn an_edge_is_not_ready_before_its_first_sync_and_then_needs_no_upstream() {
+    let mut cluster = Cluster::new("");
+    cluster.start_edge(1, 0);
+    assert_eq!(["/_/ready", "/7"].map(|path| cluster[1].visit(path)), ["503"; 2]);
+    assert_eq!(cluster[1].create(json!({"long_url": TARGET})).problem(), (503, "no_quorum", ""));
+    cluster.sites[0].write("list", numbered_table(5000));
+    cluster.start(0, "--import list");
+    cluster.settle();
+    cluster.alias(1, "new");
+    assert_eq!((&*cluster[1].visit("/new"), &cluster.status(1)["role"]), (SERVED, &json!("edge")));
+
+    cluster.kill(0);
+    cluster.start_edge(1, 0);
+    assert_eq!(
+        (&*cluster[1].ready["links"], &*cluster[1].visit("/new"), &*cluster[1].visit("/_/ready")),
+        ("5001", SERVED, "200")
+    );
+    assert!(!cluster.sites[1].path("shunt-data/notes").exists());
+    cluster.start(1, &format!("--follow {} --max-lag-seconds 1", cluster.url(0)));
+    assert_eq!(["/_/ready", "/new"].map(|path| cluster[1].visit(path)), ["503", SERVED]);
+    cluster.start(0, "");
+    cluster.settle();
+    cluster[0].signal(Signal::STOP);
+    eventually(|| cluster[1].visit("/_/ready") == "503");
+
+    cluster.kill(1);
+    cluster.sites[1].run("serve").expect(1, "is an edge's");
+    cluster.kill(0);
+    run(&mut cluster.command(0, &format!("--follow {}", cluster.url(1))), b"").expect(1, "not an edge's");
+}
+
+#[test]
+fn a_write_can_wait_for_a_tree_of_edges_and_names_those_that_lack_it() {
+    let cluster = chain("");
+    let create =
+        |at: usize, alias| cluster[at].send("POST /v1/links?wait=edges", json!({"long_url": TARGET, "alias": alias}));
+    eventually(|| cluster[0].metric("shunt_cluster_edges") == 2);
+    for (at, alias) in ["x", "y", "z"].into_iter().enumerate() {
+        let made = create(at, alias);
+        assert_eq!(
+            (made.status, made.header("shunt-edges-serving"), made.header("shunt-edges-behind")),
+            (201, "2", "")
+        );
+        assert_eq!(cluster[2].visit(&format!("/{alias}")), SERVED);
+    }
+    cluster[2].signal(Signal::STOP);
+    let made = create(0, "late");
+    assert_eq!((made.status, made.header("shunt-edges-serving"), made.header("shunt-edges-behind")), (201, "1", "c"));
+}
+
+#[test]
+fn an_edge_finds_another_upstream_and_goes_back_to_its_own() {
+    let mut cluster = chain("");
+    let upstream_of_last =
+        |cluster: &Cluster| cluster.status(0)["edges"].as_array().unwrap().last().map(|it| it["upstream"].clone());
+    cluster.kill(1);
+    cluster.alias(2, "second");
+    assert_eq!(upstream_of_last(&cluster), Some(json!("a")));
+    cluster.start_edge(1, 0);
+    eventually(|| upstream_of_last(&cluster) == Some(json!("b")));
+
+    let mut cluster = Cluster::of_three("");
+    let leader = cluster.leader();
+    cluster.start_edge(3, leader);
+    cluster.settle();
+    [3, leader].into_iter().for_each(|at| cluster.kill(at));
+    cluster.start_edge(3, leader);
+    cluster.alias(3, "through-another-voter");
+}
+
+#[test]
+fn an_edge_behind_the_cut_log_fetches_only_what_differs_and_serves_meanwhile() {
+    let mut cluster = Cluster::new("--checkpoint-kb 64");
+    cluster.sites[0].write("list", numbered_table(100_000));
+    cluster.start(0, "--import list");
+    cluster.alias(0, "first");
+    (1..3).for_each(|at| cluster.start_edge(at, at - 1));
+    cluster.settle();
+    cluster.kill(1);
+    cluster[2].signal(Signal::STOP);
+    cluster.fill(0, 20);
+    let log_bytes: u64 =
+        cluster.sites[0].data_files("wal").iter().filter_map(|it| it.metadata().ok()).map(|it| it.len()).sum();
+    assert!(log_bytes < 400_000, "a stopped edge holds {log_bytes} bytes of log");
+    cluster.alias(0, "last");
+    cluster[2].signal(Signal::CONT);
+    cluster.start_edge(1, 0);
+    eventually(|| {
+        assert_eq!([1, 2].map(|at| cluster[at].visit("/first")), [SERVED; 2]);
+        [1, 2].map(|at| cluster[at].visit("/last")) == [SERVED; 2]
+    });
+    cluster.settle();
+    let (again, whole) = (fetched_bytes(&cluster, 1)[0], fetched_bytes(&cluster, 2)[0]);
+    assert!(again < whole / 4, "{again} of {whole}");
+}
+
+#[test]
+fn an_edge_repairs_its_own_damage_and_takes_no_damaged_file() {
+    let mut cluster = Cluster::new("");
+    cluster.sites[0].write("list", numbered_table(5000));
+    cluster.start(0, "--import list");
+    cluster.start_edge(1, 0);
+    for extension in ["seg", "wal"] {
+        cluster.settle();
+        cluster.kill(1);
+        flip_byte(&cluster.sites[1].data_files(extension)[0], |bytes| bytes.len() - 1);
+        cluster.start_edge(1, 0);
+        eventually(|| fetched_bytes(&cluster, 1).len() == 1 && cluster.sites[1].run("check").code == Some(0));
+    }
+    cluster.kill(0);
+    flip_byte(&cluster.sites[0].data_files("seg")[0], |bytes| bytes.len() - 1);
+    cluster.start(0, "");
+    cluster.start_edge(2, 0);
+    eventually(|| cluster[2].log().contains("the source's file fails its checksums"));
+    assert_eq!(cluster[2].visit("/_/ready"), "503");
+}
+
+#[test]
+fn a_node_of_another_cluster_or_of_a_forked_log_is_refused_by_name() {
+    let mut cluster = chain("");
+    cluster.start(3, "");
+    cluster.start_edge(2, 3);
+    eventually(|| {
+        cluster[3].log().contains("`c` is of another cluster") && cluster[2].log().contains("another cluster")
+    });
+    assert!(cluster[2].api("GET /readyz").text("detail").contains("another cluster"));
+
+    // The primary's files are put back from a copy, and it writes another record in the place of one that the edge has.
+    cluster.kill(2);
+    let log = cluster.sites[0].data_files("wal").remove(0);
+    let before = fs::read(&log).unwrap();
+    cluster.alias(1, "forgotten");
+    (0..2).for_each(|at| cluster.kill(at));
+    fs::write(log, before).unwrap();
+    cluster.start(0, "");
+    ["other", "more"].into_iter().for_each(|alias| cluster.alias(0, alias));
+    cluster.start_edge(1, 0);
+    eventually(|| cluster[1].log().contains("`b` has a record"));
+    assert_eq!(cluster[1].visit("/more"), "404");
+}

@@ -1,0 +1,51 @@
+//! The cluster key, and TLS between nodes.
+
+use super::{Cluster, SERVED};
+use crate::common::{eventually, run};
+
+#[test]
+fn a_node_without_the_cluster_key_gets_nothing() {
+    let mut cluster = Cluster::new("");
+    cluster.start(0, "");
+    for (key, refusal) in [("another", "has another SHUNT_CLUSTER_KEY"), (crate::common::KEY, "needs the cluster key")]
+    {
+        let mut command = cluster.command(1, &format!("--follow {}", cluster.url(0)));
+        let edge = cluster.sites[1].start(command.env("SHUNT_CLUSTER_KEY", key));
+        eventually(|| edge.log().contains(refusal));
+        assert_eq!(edge.visit("/_/ready"), "503");
+    }
+    cluster.nodes[2] = Some(cluster.sites[2].start(cluster.command(2, "").env_remove("SHUNT_CLUSTER_KEY")));
+    cluster.start_edge(3, 2);
+    eventually(|| cluster[3].log().contains("has no SHUNT_CLUSTER_KEY"));
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn nodes_talk_over_tls_with_a_private_authority_and_take_no_other() {
+    let mut cluster = Cluster::new("");
+    let (site, host) = (&cluster.sites[5], cluster.addresses[0].split(':').next().unwrap());
+    let make = |name: &str, rest: &str| {
+        let request = format!("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} {rest}");
+        let files = format!("-keyout {name}.key -out {name}.pem");
+        run(site.program("openssl").args(format!("{request} {files}").split_whitespace()), b"").expect(0, "");
+        ["pem", "key"].map(|kind| site.path(&format!("{name}.{kind}")).display().to_string())
+    };
+    let ([ours, _], [other, _]) = (make("ours", ""), make("other", ""));
+    let signed =
+        format!("-CA ours.pem -CAkey ours.key -addext subjectAltName=IP:{host} -addext basicConstraints=CA:false");
+    let [certificate, key] = make("node", &signed);
+    cluster.flags =
+        ["--cluster-ca", &ours, "--cluster-cert", &certificate, "--cluster-cert-key", &key].map(Into::into).into();
+    cluster.scheme = "https";
+    (0..3).for_each(|at| cluster.start_voter(at, 3));
+    cluster.start_edge(3, 1);
+    cluster.alias(3, "secret");
+    assert_eq!(cluster[3].visit("/secret"), SERVED);
+    cluster.sites[5].run(&format!("backup copy --url {} --cluster-ca {ours}", cluster.url(1))).expect(0, "");
+
+    cluster.flags.clear();
+    cluster.start(4, &format!("--follow {} --cluster-ca {other}", cluster.url(0)));
+    eventually(|| cluster[4].log().contains("certificate"));
+    cluster.start(4, &format!("--follow http://{}", cluster.addresses[0]));
+    eventually(|| cluster[4].log().contains("must come over TLS"));
+}

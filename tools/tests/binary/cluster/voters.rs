@@ -1,0 +1,205 @@
+//! Elections, members, and voters that lose their disks.
+
+use std::collections::HashSet;
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{Cluster, NAMES, SERVED, TARGET};
+use crate::common::{eventually, flip_byte, numbered_table, run};
+
+fn names_of_members(cluster: &Cluster, at: usize) -> String {
+    cluster.status(at)["members"].as_array().unwrap().iter().map(|member| member["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn acknowledged_links_outlive_each_leader_and_no_code_comes_twice() {
+    let (mut cluster, mut codes) = (Cluster::of_three(""), Vec::new());
+    for _ in 0..3 {
+        for at in [0, 1, 2, 0, 1, 2] {
+            codes.push(cluster.create(at, json!({})));
+            assert_eq!(cluster[at].visit(&format!("/{}", codes.last().unwrap())), SERVED);
+        }
+        let leader = cluster.leader();
+        cluster.kill(leader);
+        codes.push(cluster.create((leader + 1) % 3, json!({})));
+        cluster.start_voter(leader, 3);
+        // From its own disk, before it has heard of anyone.
+        assert_eq!(cluster[leader].visit(&format!("/{}", codes[0])), SERVED);
+    }
+    cluster.settle();
+    assert_eq!(codes.iter().collect::<HashSet<_>>().len(), codes.len());
+    assert!(cluster.running().all(|(_, node)| codes.iter().all(|code| node.visit(&format!("/{code}")) == SERVED)));
+}
+
+#[test]
+fn with_no_majority_writes_get_503_and_nothing_uncommitted_is_ever_served() {
+    let mut cluster = Cluster::of_three("");
+    cluster.alias(0, "kept");
+    let (leader, (_, key)) = (cluster.leader(), cluster[0].account(json!({})));
+    let others = [(leader + 1) % 3, (leader + 2) % 3];
+    others.into_iter().for_each(|at| cluster.kill(at));
+    for _ in 0..2 {
+        let refused = cluster[leader].create(json!({"alias": "lost", "long_url": TARGET}));
+        assert_eq!((refused.problem(), refused.header("retry-after")), ((503, "no_quorum", ""), "1"));
+        cluster.start_voter(leader, 3);
+        assert_eq!(["/kept", "/lost", "/_/ready"].map(|path| cluster[leader].visit(path)), [SERVED, "404", "200"]);
+    }
+    assert_eq!(["GET /readyz", "GET /v1/links/kept"].map(|route| cluster[leader].api(route).status), [503, 200]);
+    assert_eq!(cluster[leader].call(&key, "GET /v1/links", "", json!({})).status, 503);
+
+    // The others go on without its record, which it must then take back.
+    cluster.kill(leader);
+    others.into_iter().for_each(|at| cluster.start_voter(at, 3));
+    cluster.alias(others[0], "later");
+    cluster.start_voter(leader, 3);
+    cluster.settle();
+    cluster.start_voter(leader, 3);
+    assert_eq!(["/later", "/lost"].map(|path| cluster[leader].visit(path)), [SERVED, "404"]);
+}
+
+#[test]
+fn a_single_node_grows_into_a_cluster_with_its_links_accounts_and_figures() {
+    let mut cluster = Cluster::new("");
+    cluster.sites[2].write("list", numbered_table(5000));
+    cluster.start(2, "--import list");
+    let (_, key) = cluster[2].account(json!({}));
+    cluster[2].visit("/7");
+    // The others start first, and must not found a cluster of their own.
+    (0..2).for_each(|at| cluster.start_voter(at, 3));
+    assert_eq!([cluster[0].visit("/7"), cluster[0].visit("/_/ready")], ["503"; 2]);
+    cluster[2].signal(Signal::TERM);
+    cluster.nodes[2].take().unwrap().wait();
+    cluster.start_voter(2, 3);
+    cluster.settle();
+    cluster.kill(2);
+    cluster.alias(0, "new");
+    assert!(cluster[1].visit("/4999").starts_with("302"));
+    assert_eq!(cluster[1].call(&key, "GET /v1/accounts/me", "", json!({})).status, 200);
+    assert_eq!(cluster[0].api("GET /v1/links/7/stats").json["clicks"], 1);
+
+    let site = &cluster.sites[2];
+    site.run("serve").expect(1, "is a voter's");
+    run(&mut site.command("import -"), b"/x,https://t.example").expect(1, "only its cluster can change it");
+    assert!(site.run("link get 7").expect(0, "").stdout.contains("t.example") && site.run("check").code == Some(0));
+}
+
+#[test]
+fn members_come_and_go_and_hand_over_while_the_cluster_runs() {
+    let mut cluster = Cluster::of_three("");
+    cluster.alias(0, "first");
+    let order = |cluster: &Cluster, at: usize, words: &str| cluster.sites[at].run(&format!("cluster {words}"));
+    order(&cluster, 0, &format!("add d {}", cluster.url(3))).expect(1, "cannot reach");
+    for at in [3, 4] {
+        cluster.start_voter(at, at + 1);
+        order(&cluster, 0, &format!("add x={}", cluster.url(at))).expect(1, "and not `x`");
+        order(&cluster, 1, &format!("add {} {}", NAMES[at], cluster.url(at))).expect(0, "");
+    }
+    cluster.settle();
+    order(&cluster, 0, "transfer e").expect(0, "");
+    assert_eq!((cluster.leader(), &*names_of_members(&cluster, 4)), (4, "abcde"));
+
+    (0..2).for_each(|at| cluster.kill(at));
+    cluster.alias(2, "second");
+    order(&cluster, 2, "transfer a").expect(1, "is not running");
+    order(&cluster, 2, "remove c").expect(1, "no majority");
+    for name in ["a", "b", "e"] {
+        order(&cluster, 2, &format!("remove {name}")).expect(0, "");
+    }
+    cluster.kill(4);
+    cluster.alias(3, "third");
+    assert_eq!((&*names_of_members(&cluster, 3), &*cluster[3].visit("/first")), ("cd", SERVED));
+    let table = order(&cluster, 3, "status").stdout;
+    assert!(table.lines().count() == 3 && table.contains("leader") && table.contains("follower"), "{table}");
+}
+
+#[test]
+fn a_leader_that_is_stopped_hands_over_first() {
+    let mut cluster = Cluster::of_three("");
+    let leader = cluster.leader();
+    cluster[leader].signal(Signal::TERM);
+    assert!(cluster.nodes[leader].take().unwrap().wait().success());
+    // It could not have heard of a leader that was elected after its end.
+    let log = fs::read_to_string(cluster.sites[leader].path("log")).unwrap();
+    assert!(log.contains(&format!("`{}` leads in term", NAMES[cluster.leader()])), "{log}");
+}
+
+#[test]
+fn a_voter_that_lost_its_disk_has_no_vote_until_a_majority_lets_it_in() {
+    let mut cluster = Cluster::of_three("");
+    cluster.kill(2);
+    cluster.alias(0, "on-a-and-b");
+    cluster.kill(0);
+    cluster.wipe(1);
+    [1, 2].into_iter().for_each(|at| cluster.start_voter(at, 3));
+    eventually(|| cluster[1].log().contains("fetched the checkpoint"));
+    // Two nodes run, and neither has the link. Were they to elect a leader, it would be lost.
+    for _ in 0..100 {
+        assert_eq!(cluster[2].alias("too-soon", TARGET), 503);
+        std::thread::sleep(std::time::Duration::from_millis(30));
+    }
+    cluster.start_voter(0, 3);
+    cluster.settle();
+    eventually(|| cluster[0].api("DELETE /v1/cluster/members/none").status == 409);
+    cluster.kill(0);
+    cluster.alias(1, "after");
+    assert_eq!(cluster[1].visit("/on-a-and-b"), SERVED);
+}
+
+#[test]
+fn a_voter_is_rebuilt_whichever_file_is_damaged() {
+    let mut cluster = Cluster::of_three("--checkpoint-kb 64");
+    cluster.alias(0, "first");
+    for (round, extension) in ["wal", "seg", "manifest", "voter"].into_iter().enumerate() {
+        cluster.fill(0, 4);
+        cluster.settle();
+        eventually(|| !cluster.sites[1].data_files("seg").is_empty());
+        cluster.kill(1);
+        let files =
+            [cluster.sites[1].data_files(extension), vec![cluster.sites[1].path(&format!("shunt-data/{extension}"))]];
+        for file in files.concat().iter().filter(|file| file.exists()) {
+            flip_byte(file, |bytes| if extension == "seg" { bytes.len() - 1 } else { 20 });
+        }
+        cluster.start_voter(1, 3);
+        eventually(|| extension == "voter" || cluster[1].log().contains("fetched the checkpoint"));
+        cluster.alias(1, &format!("round-{round}"));
+        eventually(|| cluster[0].send("POST /v1/cluster/transfer", json!({"to": "b"})).status == 200);
+        assert_eq!((&*cluster[1].visit("/first"), &*names_of_members(&cluster, 1)), (SERVED, "abc"));
+        cluster.sites[1].run("check").expect(0, "");
+    }
+}
+
+#[test]
+fn a_voter_that_fell_behind_the_cut_log_takes_a_checkpoint_with_the_accounts() {
+    let mut cluster = Cluster::of_three("--checkpoint-kb 64");
+    cluster.alias(2, "first");
+    cluster.kill(2);
+    cluster.fill(0, 30);
+    let (_, key) = cluster[0].account(json!({}));
+    cluster.start_voter(2, 3);
+    eventually(|| {
+        assert_eq!(cluster[2].visit("/first"), SERVED);
+        cluster[0].send("POST /v1/cluster/transfer", json!({"to": "c"})).status == 200
+    });
+    assert!(cluster[2].log().contains("fetched the checkpoint"));
+    eventually(|| cluster[2].call(&key, "POST /v1/links", "", json!({"long_url": TARGET})).status == 201);
+    cluster.settle();
+}
+
+#[test]
+fn wrong_flags_for_a_cluster_are_named() {
+    let cluster = Cluster::new("");
+    for (flags, message) in [
+        ("--peer b=http://127.0.0.1:1", "must include this node"),
+        ("--peer a=127.0.0.1:1", "such as http://"),
+        ("--peer a=http://127.0.0.1:1 --peer b=http://127.0.0.1:1/", "the same URL"),
+        ("--peer a=http://127.0.0.1:1 --follow http://127.0.0.1:2", "not both"),
+        ("--follow https://127.0.0.1:1", "--cluster-ca"),
+        ("--follow http://127.0.0.1:1 --import list", "for a single node"),
+    ] {
+        run(&mut cluster.command(0, flags), b"").expect(2, message);
+    }
+    cluster.sites[0].run("serve --follow http://127.0.0.1:1").expect(2, "SHUNT_CLUSTER_KEY");
+    assert!(!cluster.sites[0].path("shunt-data").exists());
+}
