@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use rustix::event::{EventfdFlags, eventfd};
@@ -88,6 +88,9 @@ pub struct Server {
     threads: Vec<JoinHandle<()>>,
 }
 
+/// The kernel frees a killed process's ring, and the port with it, some time after the process has gone.
+const RING_TEARDOWN: Duration = Duration::from_secs(2);
+
 /// The bound port, before anything serves it. Visitors wait in the kernel's queue.
 pub struct Listeners {
     config: Config,
@@ -97,8 +100,15 @@ pub struct Listeners {
 
 impl Listeners {
     pub fn bind(config: Config) -> Result<Self, StartError> {
-        let (sockets, address) = listener::bind(config.address, config.workers)
-            .map_err(|cause| StartError::Listen { address: config.address, cause })?;
+        let start = Instant::now();
+        let (sockets, address) = loop {
+            match listener::bind(config.address, config.workers) {
+                Err(cause) if cause.kind() == io::ErrorKind::AddrInUse && start.elapsed() < RING_TEARDOWN => {
+                    thread::sleep(Duration::from_millis(5));
+                }
+                bound => break bound.map_err(|cause| StartError::Listen { address: config.address, cause })?,
+            }
+        };
         Ok(Self { config, sockets, address })
     }
 

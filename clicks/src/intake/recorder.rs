@@ -16,7 +16,7 @@ use crate::batch::{Name, whole};
 const BUFFER_BYTES: usize = 64 << 10;
 /// For each worker. Only those that a backlog has needed take memory.
 const BUFFERS: usize = 256;
-/// With fewer free, detail is shed. The rest hold half a million bare clicks or more.
+/// With fewer free, detail is shed. The rest hold 400,000 bare clicks or more.
 const BUFFERS_FOR_TOTALS: usize = BUFFERS / 2;
 /// How long a buffer that is not full stays with its worker.
 const HOLD_MS: u64 = 200;

@@ -180,3 +180,15 @@ fn both_ports_recover_when_the_process_runs_out_of_descriptors() {
             .for_each(|stream| assert_eq!(status_line(stream), "HTTP/1.1 200 OK", "{flags}"));
     }
 }
+
+#[test]
+fn a_server_can_start_on_its_port_right_after_a_kill() {
+    let (site, host) = (Site::new(), format!("127.0.{}.{}", fastrand::u8(1..), fastrand::u8(1..255)));
+    let mut node = site.serve(&format!("--listen {host}:0"));
+    let flags = format!("--listen {}", node.ready["redirects"]);
+    for _ in 0..10 {
+        drop(node);
+        node = site.serve(&flags);
+        assert_eq!(node.visit("/_/ready"), "200");
+    }
+}
