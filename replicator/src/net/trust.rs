@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::crypto::{CryptoProvider, aws_lc_rs};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{
@@ -50,11 +50,10 @@ impl Trust {
     }
 }
 
-#[expect(deprecated, reason = "the provider with post-quantum key exchange would add a large C build")]
 fn tls_1_3<S: ConfigSide>(
     start: fn(Arc<CryptoProvider>) -> ConfigBuilder<S, WantsVersions>,
 ) -> ConfigBuilder<S, WantsVerifier> {
-    start(Arc::new(ring::default_provider())).with_protocol_versions(&[&version::TLS13]).expect("ring has it")
+    start(Arc::new(aws_lc_rs::default_provider())).with_protocol_versions(&[&version::TLS13]).expect("it has TLS 1.3")
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
