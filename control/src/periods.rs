@@ -55,7 +55,7 @@ impl Periods {
         let usual = match periods.interval {
             Interval::Minute => to.saturating_sub(3600),
             Interval::Hour => to.saturating_sub(2 * DAY_SECONDS),
-            _ => oldest.clamp(to.saturating_sub(MOST_BUCKETS as u64 / 2 * DAY_SECONDS), to.saturating_sub(1)),
+            _ => oldest.clamp(to.min(now).saturating_sub(MOST_BUCKETS as u64 / 2 * DAY_SECONDS), to.saturating_sub(1)),
         };
         let mut edge = from.or_else(|| periods.start_of(usual)).ok_or_else(too_late)? / 60 * 60;
         if edge >= to {
@@ -173,6 +173,16 @@ mod tests {
             .zip(0..)
             .map(|(it, at)| format!("{} {}", periods.label(at), (it[1] - it[0]) / 60))
             .collect()
+    }
+
+    #[test]
+    fn a_distant_end_leaves_out_no_clicks() {
+        let (created, now) = (1_798_156_800, 1_798_160_400);
+        let ask = |interval| {
+            Periods::new(&Asked { to: Some("2100-01-01".into()), interval, ..Asked::default() }, created, now)
+        };
+        assert_eq!(ask(Some(Interval::Month)).unwrap().label(0), "2026-12-01T00:00:00Z");
+        assert!(ask(None).is_err_and(|error| error.to_string().contains("more than 10000 buckets")));
     }
 
     #[test]
