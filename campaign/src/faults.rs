@@ -142,7 +142,7 @@ fn fill_disk(lab: &Lab, at: usize, leader: usize, follower: usize) -> Result<()>
 }
 
 fn jump_clock(lab: &Lab, at: usize, seconds: i64) -> Result<()> {
-    let hour = |at| lab.get(at, "/readyz").ok().and_then(|answer| Some(answer.date.split(':').next()?.to_owned()));
+    let hour = |at| lab.get(at, "/_/ready").ok().and_then(|answer| Some(answer.date.split(':').next()?.to_owned()));
     for (offset, is_apart) in [(seconds, true), (0, false)] {
         lab.set_clock(at, offset)?;
         await_that("the clock's jump", || ((hour(at)? != hour(EDGES.start)?) == is_apart).then_some(()))?;

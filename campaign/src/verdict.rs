@@ -33,7 +33,8 @@ pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
     if listed != seen.minted.len() {
         violations.push(format!("{} idempotency keys made {listed} links", seen.minted.len()));
     }
-    if clicks > seen.visits {
+    // A kill loses the clicks of its last moment, and a wipe those in the outbox.
+    if !(seen.visits / 2..=seen.visits).contains(&clicks) {
         violations.push(format!("{} visits made {clicks} clicks", seen.visits));
     }
 

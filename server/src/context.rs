@@ -1,6 +1,6 @@
 //! What the connections of one worker share: the protocol, the time, spare buffers, and the reasons to close early.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -19,7 +19,7 @@ impl Now {
         let monotonic = clock_gettime(ClockId::Monotonic);
         Self {
             monotonic_us: monotonic.tv_sec as u64 * 1_000_000 + monotonic.tv_nsec as u64 / 1000,
-            unix_seconds: clock_gettime(ClockId::Realtime).tv_sec.max(0) as u64,
+            unix_seconds: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         }
     }
 }
