@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use shunt_engine::{FoldLimits, Reader};
 use shunt_runtime::background;
-use shunt_snapshot::{Checkpointed, Store};
+use shunt_snapshot::{Checkpointed, Hashes, Store};
 
 /// A checkpoint writes a file for each shard, which less than this would not repay.
 const LOG_BYTES_PER_SHARD: usize = 64 << 10;
@@ -75,20 +75,22 @@ impl Steward {
         self.store.publish_to(reader);
     }
 
-    /// From here on, each change is published. The segments are verified in the background.
+    /// From here on, each change is published. The segments and the notes are verified in the background.
     pub fn start_serving(&mut self) -> Reader {
         self.serving = true;
         let reader = self.store.reader();
         let (disk, scrubbed, observer) =
             (Arc::clone(self.store.disk()), reader.clone(), self.store.observer().cloned());
+        let notes = self.store.notes().cloned();
         let scrub = move || {
-            for fault in shunt_snapshot::scrub(&*disk, &scrubbed) {
+            let of_notes = notes.iter().filter_map(|notes| notes.verify(&Hashes::default()).err());
+            for fault in shunt_snapshot::scrub(&*disk, &scrubbed).into_iter().chain(of_notes) {
                 tracing::error!("{fault}");
                 observer.iter().filter(|_| fault.is_damage()).for_each(|observer| observer.damaged());
             }
         };
         if let Err(error) = background::spawn("scrub", scrub) {
-            tracing::warn!("cannot start to verify the segments: {error}");
+            tracing::warn!("cannot start to verify the data: {error}");
         }
         reader
     }

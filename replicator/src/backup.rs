@@ -9,11 +9,11 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use shunt_clicks::Clicks;
 use shunt_primary::Writer;
-use shunt_snapshot::{Directory, Hashes, Incoming, Listing, Lock, Saved, Sealed, shelve_checkpoint};
+use shunt_snapshot::{Directory, Hashes, Incoming, Listing, Lock, Notes, Saved, Sealed, shelve_checkpoint};
 
 use crate::copy::{Folder, Remote};
 use crate::error::Error;
-use crate::marks::BACKUP;
+use crate::marks::{BACKUP, VOTER};
 use crate::net::{Address, Lineage, Peer, Request, Trust};
 use crate::standing::Standing;
 
@@ -56,15 +56,29 @@ pub fn take(from: Address, trust: Trust, to: &Path) -> Result<Copied, Error> {
     finish(runtime.block_on(async { crate::node::blocking(pull).await })?)
 }
 
+/// When a directory that is about to be opened last had all writes. Other voters may have gone on without it.
+pub fn current_until(directory: &Path) -> SystemTime {
+    let files = directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let logs = files.filter(|file| file.extension().is_some_and(|it| it == "wal"));
+    let last_write = logs.filter_map(|log| log.metadata().ok()?.modified().ok()).max();
+    last_write.filter(|_| directory.join(VOTER).exists()).unwrap_or_else(SystemTime::now)
+}
+
 /// From a directory that no server has open. The writer has just made a checkpoint.
-pub fn take_offline(from: &Path, clicks: &Clicks, to: &Path) -> Result<Copied, Error> {
+pub fn take_offline(
+    from: &Path,
+    as_of: SystemTime,
+    notes: &Notes,
+    clicks: &Clicks,
+    to: &Path,
+) -> Result<Copied, Error> {
     let (_lock, hashes) = (open_target(to)?, Hashes::default());
+    notes.verify(&hashes)?;
+    shunt_clicks::check(from).pop().map_or(Ok(()), Err)?;
     let shelved = shelve_checkpoint(from, true)?.into_iter().chain(clicks.shelve(from)?).collect();
     let mut listing = Listing::of(from, shelved, &hashes)?;
     add_admin_key(&mut listing, from);
-    // If it is a voter's, the others may have gone on since it last wrote.
-    let stopped = from.join("manifest").metadata().and_then(|metadata| metadata.modified());
-    seal(&mut listing, stopped.unwrap_or_else(|_| SystemTime::now()), to)?;
+    seal(&mut listing, as_of, to)?;
     finish(Incoming::fetch(to, listing, &mut Folder(from), &hashes)?)
 }
 

@@ -44,7 +44,7 @@ impl Offer {
     }
 
     pub async fn list(&mut self, node: &Arc<Node>, whole: bool, at_least: u64, stream: &mut Stream) -> io::Result<()> {
-        let mut listing = std::pin::pin!(node.listing(whole, at_least));
+        let mut listing = std::pin::pin!(node.listing(whole, at_least, self.paths.is_empty()));
         loop {
             let Ok(mut listed) = timeout(KEEP_ALIVE, &mut listing).await else {
                 reply(stream, Ok(None::<Listing>)).await?;
@@ -73,12 +73,17 @@ impl Offer {
 }
 
 impl Node {
-    async fn listing(self: &Arc<Self>, whole: bool, at_least: u64) -> Result<Listing, Error> {
+    async fn listing(self: &Arc<Self>, whole: bool, at_least: u64, is_first: bool) -> Result<Listing, Error> {
         if whole && matches!(self.acting, Acting::Edge(_)) {
             return Err(Error::Wrong("an edge holds no accounts or clicks; name a voter or a single node".into()));
         }
         if !self.host.is_open() || self.index() < at_least {
-            return Err(Error::NotNow("it is behind itself".into()));
+            return Err(Error::NotNow("it has not caught up".into()));
+        }
+        // The caller can verify only segments by itself.
+        if whole && is_first {
+            let node = Arc::clone(self);
+            blocking(move || node.host.check_notes(&node.hashes).and_then(|()| node.host.check_clicks())).await?;
         }
         let (mut checkpoint, node) = (self.host.feed.checkpoint.subscribe(), Arc::clone(self));
         if *checkpoint.borrow() < at_least {

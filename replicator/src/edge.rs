@@ -156,9 +156,10 @@ async fn follow(node: &Arc<Node>, address: &Address) -> Result<(), Error> {
 
 async fn resync(node: &Arc<Node>, address: &Address) -> Result<(), Error> {
     let host = Arc::clone(&node.host);
+    let (directory, is_first) = (host.directory.clone(), node.reader().freshness() == Freshness::Incomplete);
     if !host.is_open() {
-        let directory = host.directory.clone();
-        blocking(move || Incoming::finish(&directory)).await?;
+        blocking(move || marks::set_unsynced(&directory, is_first).and_then(|()| Ok(Incoming::finish(&directory)?)))
+            .await?;
     }
     // What it serves never goes back.
     let incoming = node.pull(address, false, if host.is_open() { node.index() } else { 0 }).await?;
@@ -190,6 +191,9 @@ async fn take_records(
             }
         }
         if first_head.is_some_and(|head| node.index() >= head) && node.reader().freshness() != Freshness::Current {
+            if node.reader().freshness() == Freshness::Incomplete {
+                marks::set_unsynced(&node.host.directory, false)?;
+            }
             node.show_freshness();
         }
         node.contact.send_if_modified(|contact| {

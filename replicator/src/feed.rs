@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use shunt_snapshot::{Identity, Observer, Position, Record};
+use shunt_snapshot::{Identity, LogId, Observer, Position, Record};
 use tokio::sync::watch;
 
 /// How long records are kept for a node that is behind, once a checkpoint has them.
@@ -67,8 +67,12 @@ impl Feed {
         self.state().identity
     }
 
+    pub fn last(&self) -> LogId {
+        self.head.borrow().id
+    }
+
     pub fn index(&self) -> u64 {
-        self.head.borrow().id.index
+        self.last().index
     }
 
     pub fn after(&self, edge: Position) -> Next {
@@ -144,8 +148,6 @@ impl Observer for Feed {
 
 #[cfg(test)]
 mod tests {
-    use shunt_snapshot::LogId;
-
     use super::*;
 
     #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use shunt_clicks::Clicks;
 use shunt_engine::Reader;
 use shunt_primary::{Primary, Quorum, Steward, Writer, WriterThread};
-use shunt_snapshot::{Directory, Notes, Observer, Shelved, Store, shelve_checkpoint};
+use shunt_snapshot::{Directory, Hashes, Notes, Observer, Shelved, Store, shelve_checkpoint};
 
 use crate::error::Error;
 use crate::feed::{Feed, KEPT_CHECKPOINTS};
@@ -133,6 +133,23 @@ impl Host {
             files.extend(clicks.shelve(&self.directory)?);
         }
         Ok(files)
+    }
+
+    /// Damage also starts a voter's repair.
+    pub fn check_notes(&self, hashes: &Hashes) -> Result<(), Error> {
+        self.heed(self.core().map_or(Ok(()), |core| core.notes.verify(hashes)))
+    }
+
+    /// It reads all the figures.
+    pub fn check_clicks(&self) -> Result<(), Error> {
+        self.heed(shunt_clicks::check(&self.directory).pop().map_or(Ok(()), Err))
+    }
+
+    fn heed(&self, checked: Result<(), shunt_snapshot::Error>) -> Result<(), Error> {
+        if checked.as_ref().is_err_and(shunt_snapshot::Error::is_damage) {
+            self.feed.damaged();
+        }
+        Ok(checked?)
     }
 
     /// Returns once nothing can touch the files. After an error the data stays closed.

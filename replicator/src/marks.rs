@@ -8,6 +8,8 @@ use crate::error::Error;
 
 /// It is empty.
 pub(crate) const EDGE: &str = "edge";
+/// Beside an edge's first checkpoint, until the records after it have come too.
+const UNSYNCED: &str = "unsynced";
 pub(crate) const VOTER: &str = "voter";
 pub(crate) const BACKUP: &str = "backup";
 
@@ -18,6 +20,20 @@ fn refuse(directory: &Path, mark: &str, why: &str) -> Result<(), Error> {
 /// An edge's has no notes.
 pub fn is_edges(directory: &Path) -> bool {
     directory.join(EDGE).exists()
+}
+
+pub(crate) fn is_unsynced(directory: &Path) -> bool {
+    directory.join(UNSYNCED).exists()
+}
+
+pub(crate) fn set_unsynced(directory: &Path, is_unsynced: bool) -> Result<(), Error> {
+    let disk: &dyn Disk = &Directory::new(directory)?;
+    match (self::is_unsynced(directory), is_unsynced) {
+        (false, true) => drop(disk.write_whole("unsynced.new", UNSYNCED, &[])?),
+        (true, false) => disk.remove(UNSYNCED).map_err(disk.failed(UNSYNCED)).and_then(|()| disk.sync_names())?,
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Refuses a directory that no writer may open.

@@ -94,7 +94,7 @@ impl Node {
                 host.serve_writer(writer, None)?;
                 Acting::Single
             }
-            Role::Voter(peers) => Acting::Voter(Voter::open(&host, peers, contact.clone())?),
+            Role::Voter(peers) => Acting::Voter(Voter::open(&host, &name, peers, contact.clone())?),
             Role::Edge(upstreams) => Acting::Edge(Edge::open(&host, upstreams)?),
         };
         let (sender, receiver) = mpsc::channel(1);
@@ -115,7 +115,7 @@ impl Node {
             max_lag,
             runtime,
         };
-        if node.host.is_open() {
+        if node.host.is_open() && !marks::is_unsynced(&node.host.directory) {
             node.show_freshness();
         }
         Ok(Arc::new(node))

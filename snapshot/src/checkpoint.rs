@@ -74,6 +74,7 @@ impl Checkpoint {
         self.observer.iter().for_each(|observer| observer.checkpointed(self.applied.index));
         if let Some(Err(error)) = self.notes.as_ref().map(Notes::compact) {
             tracing::warn!("cannot compact: {error}");
+            self.observer.iter().filter(|_| error.is_damage()).for_each(|observer| observer.damaged());
         }
         Ok(shards)
     }

@@ -147,6 +147,7 @@ impl Hashes {
         let hash = || {
             let file = File::open(path)?;
             let metadata = file.metadata()?;
+            let length = length.min(metadata.len());
             let stamp = [metadata.ino(), metadata.ctime() as u64, metadata.ctime_nsec() as u64, length];
             // Held while it reads, so that many edges which start together share the work.
             let mut known = self.0.lock().expect("no holder panics");

@@ -12,6 +12,7 @@ use lsm_tree::compaction::Leveled;
 use lsm_tree::{AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter, Slice};
 
 use crate::error::Error;
+use crate::listing::Hashes;
 
 pub(crate) const FOLDER: &str = "notes";
 /// Below every key of the writer's.
@@ -73,6 +74,14 @@ impl Notes {
         self.tree.range(keys, NEWEST, None).map(|pair| pair.into_inner().map_err(|error| failure(&self.folder, error)))
     }
 
+    /// Compares each table's file with the hash that it was written with.
+    pub fn verify(&self, hashes: &Hashes) -> Result<(), Error> {
+        self.tree.current_version().iter_tables().try_for_each(|table| {
+            let is_sound = hashes.of(&table.path, u64::MAX)?.0 == table.checksum().into_u128();
+            is_sound.then_some(()).ok_or_else(|| Error::damaged(table.path.to_path_buf(), 0, "it fails its checksum"))
+        })
+    }
+
     pub(crate) fn apply(&self, payload: &[u8]) {
         for (key, value) in shunt_engine::notes(payload) {
             match value {
@@ -109,20 +118,27 @@ fn failure(folder: &Path, error: lsm_tree::Error) -> Error {
     match error {
         lsm_tree::Error::Io(cause) => Error::io(folder, cause),
         lsm_tree::Error::InvalidVersion(version) => Error::Version { file: folder.into(), version: version.into() },
+        lsm_tree::Error::ChecksumMismatch { .. } => Error::damaged(folder.into(), 0, "a block fails its checksum"),
         other => Error::damaged(folder.into(), 0, other),
     }
 }
 
-/// Reads every note. It works on a temporary copy, because opening a tree removes the files that it does not know.
+/// Reads every table. It works on a temporary copy, because opening a tree removes the files that it does not know.
 pub fn check_notes(directory: &Path, applied: u64) -> Result<(), Error> {
     let folder = directory.join(FOLDER);
     let read_copy = || {
         let copy = tempfile::tempdir().map_err(|cause| Error::io(&std::env::temp_dir(), cause))?;
         copy_folder(&folder, &copy.path().join(FOLDER)).map_err(|cause| Error::io(&folder, cause))?;
-        let read = Notes::open(copy.path(), applied)
-            .and_then(|notes| notes.range(Vec::new()..vec![u8::MAX]).try_for_each(|pair| pair.map(drop)));
-        read.map_err(|error| {
-            Error::damaged(folder.clone(), 0, error.to_string().replace(&*copy.path().to_string_lossy(), "its copy"))
+        let read = Notes::open(copy.path(), applied).and_then(|notes| notes.verify(&Hashes::default()));
+        read.map_err(|error| match error {
+            Error::Damaged { file, offset, problem } => {
+                Error::Damaged { file: directory.join(file.strip_prefix(&copy).unwrap_or(&file)), offset, problem }
+            }
+            other => Error::damaged(
+                folder.clone(),
+                0,
+                other.to_string().replace(&*copy.path().to_string_lossy(), "its copy"),
+            ),
         })
     };
     (1..CHECK_ATTEMPTS).fold(read_copy(), |outcome, _| outcome.or_else(|_| read_copy()))

@@ -30,7 +30,7 @@ pub trait Observer: Send + Sync {
     fn loaded(&self, identity: Identity, at: Position);
     fn applied(&self, payload: &Bytes, at: Position);
     fn checkpointed(&self, index: u64);
-    /// The scrub has found a segment to be damaged.
+    /// The scrub has found a file to be damaged.
     fn damaged(&self);
     /// A checkpoint holds this while it changes which files are the data.
     fn hold_files(&self) -> MutexGuard<'_, ()>;

@@ -50,14 +50,16 @@ pub fn take(Backup { to, source, cluster_ca }: Backup) -> Result<()> {
     }
     let directory = settings.directory();
     ensure!(directory.join("manifest").exists(), "{} holds no data; name it with --data or --url", directory.display());
+    let as_of = backup::current_until(directory);
     let copied = match Access::to(directory)? {
         Access::Server(client) => from_server(client)?,
         Access::Direct(mut writer, _lock) => {
             writer.steward.checkpoint_now();
             ensure!(writer.steward.store().log_bytes() == 0, "the backup needs a checkpoint, which has failed");
+            let notes = writer.steward.store().notes().expect("a writer's store has notes").clone();
             let (primary, _writer_thread) = Primary::start(*writer)?;
             let (clicks, _click_threads) = counting::start(&settings, &primary, Role::Command)?;
-            backup::take_offline(directory, &clicks, &to)?
+            backup::take_offline(directory, as_of, &notes, &clicks, &to)?
         }
     };
     report("backed up", &copied)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use shunt_primary::{Caller, Error};
-use shunt_replicator::{Change, EdgeStanding, Member, Node, Standing};
+use shunt_replicator::{Change, EdgeStanding, Member, Node, Part, Route, Standing};
 use utoipa::ToSchema;
 
 use crate::auth::Admin;
@@ -21,6 +21,8 @@ pub(crate) struct Cluster {
     own: NodeState,
     /// The name of the primary, while it can be reached.
     leader: Option<String>,
+    /// The URL that an edge follows.
+    upstream: Option<String>,
     /// Tells this cluster from others. A node that has no data yet has none.
     cluster: Option<String>,
     /// The voters, as each says of itself.
@@ -121,6 +123,10 @@ pub(crate) async fn status(node: &Node, surveys: bool) -> Cluster {
     Cluster {
         own: NodeState::of(&own, newest),
         leader: own.leader.clone(),
+        upstream: match (own.part, node.route()) {
+            (Part::Edge, Route::Via(address)) => Some(address.to_string()),
+            _ => None,
+        },
         cluster: own.cluster.clone(),
         members: members.iter().map(member).collect(),
         edges: edges.into_iter().map(edge).collect(),

@@ -54,6 +54,8 @@ fn decide(own: &str, peers: &[Seen<'_>], is_refused: bool) -> Step {
         (Some(name), _) => format!("`{name}` has lost its data, and no member that has it answers"),
         (_, [first, second, ..]) => format!("both `{first}` and `{second}` hold data; empty one's data directory"),
         (_, [_]) if is_seeded && !is_refused && 2 * unknown.len() < peers.len() => return Step::Found(ids()),
+        // It may have lost its disk after others were added.
+        (_, []) if peers.len() == 1 => "an empty node founds no cluster alone; name the others with --peer".into(),
         (_, []) if unknown.is_empty() && peers.iter().all(|(name, _)| own <= *name) => return Step::Found(ids()),
         _ => "the cluster is not founded yet".into(),
     };
@@ -170,5 +172,6 @@ mod tests {
         assert_eq!(steps([Some(Seeded), Some(Seeded), Some(Empty)]), "wait wait wait");
         assert_eq!(steps([Some(Empty), Some(Damaged), Some(Empty)]), "wait wait wait");
         assert_eq!(steps([Some(Seeded), Some(Damaged), Some(Member)]), "wait fetch -");
+        assert!(matches!(decide("a", &[("a", Ok((Empty, 1)))], false), Step::Wait(why) if why.contains("alone")));
     }
 }

@@ -68,7 +68,7 @@ impl RaftStateMachine<Types> for Machine {
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, Members)> {
-        Ok((to_raft(self.host.feed.head.borrow().id), read_members(self.host.reader.load().members())))
+        Ok((to_raft(self.host.feed.last()), read_members(self.host.reader.load().members())))
     }
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>

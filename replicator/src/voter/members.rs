@@ -139,11 +139,14 @@ async fn apply(raft: &Raft, change: ChangeMembers<u64, Member>) -> Result<(), Er
 async fn add(node: &Node, raft: &Raft, member: Member) -> Result<(), Error> {
     let Member { name, address } = &member;
     let late = || failed(format!("`{name}` is still fetching the data; ask again when it has finished"));
-    let id = timeout(CATCH_UP, newcomer_id(node, &member)).await.map_err(|_| late())??;
+    let (id, run) = timeout(CATCH_UP, await_newcomer(node, &member)).await.map_err(|_| late())??;
     let voters = voters(&metrics(raft));
     let others: BTreeSet<u64> = voters.iter().filter(|(_, held)| held.name != *name).map(|(&id, _)| id).collect();
     match voters.get(&id) {
         Some(held) if *held == member => return Ok(()),
+        Some(held) if node.hello(&held.address).await.is_ok_and(|old| old.runs[0] != run && old.name == held.name) => {
+            return Err(Error::Wrong(format!("{address} runs on a copy of the data of {}; empty it", held.address)));
+        }
         Some(_) => return apply(raft, ChangeMembers::SetNodes([(id, member)].into())).await,
         None if others.len() >= MOST_VOTERS => return Err(Error::Wrong(format!("there are {MOST_VOTERS} voters"))),
         None if voters.values().any(|held| held.name != *name && held.address == *address) => {
@@ -161,7 +164,8 @@ async fn add(node: &Node, raft: &Raft, member: Member) -> Result<(), Error> {
     apply(raft, ChangeMembers::ReplaceAllVoters(others.into_iter().chain([id]).collect())).await
 }
 
-async fn newcomer_id(node: &Node, Member { name, address }: &Member) -> Result<u64, Error> {
+/// Its id, and its process's run.
+async fn await_newcomer(node: &Node, Member { name, address }: &Member) -> Result<(u64, u64), Error> {
     loop {
         let other = node.hello(address).await?;
         match other.stage {
@@ -169,7 +173,7 @@ async fn newcomer_id(node: &Node, Member { name, address }: &Member) -> Result<u
                 return Err(Error::Wrong(format!("{address} is `{}`, and not `{name}`", other.name)));
             }
             None => return Err(Error::Wrong(format!("`{name}` was not started with --node and --peer"))),
-            Some((Stage::Member, id)) => return Ok(id),
+            Some((Stage::Member, id)) => return Ok((id, other.runs[0])),
             Some((Stage::Seeded, _)) => {
                 return Err(Error::Wrong(format!("`{name}` holds other data; empty its directory")));
             }

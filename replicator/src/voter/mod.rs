@@ -19,7 +19,7 @@ use shunt_primary::Writer;
 use shunt_snapshot::{Directory, Incoming, Saved, holds_no_data};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 pub(crate) use self::joining::Stage;
 use self::log::Log;
@@ -30,7 +30,7 @@ use self::network::{Network, failed};
 use self::quorum::{Engaged, Majority};
 use self::seat::Seat;
 pub(crate) use self::types::members_of;
-use self::types::{Raft, Types, from_raft};
+use self::types::{Raft, Types, from_raft, read_members};
 use crate::contact::{Contact, Route};
 use crate::error::Error;
 use crate::feed::{KEPT, KEPT_CHECKPOINTS};
@@ -46,6 +46,8 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const LEASE: Duration = Duration::from_millis(600);
 const JOIN_RETRY: Duration = Duration::from_millis(100);
 const RESTART: Duration = Duration::from_millis(500);
+const FORKED: &str = "this voter has a committed write that the others have lost from their disks, so it takes no part; \
+    back it up if you want its links, and then empty its data directory";
 
 pub(crate) struct Voter {
     pub peers: Vec<Member>,
@@ -61,10 +63,17 @@ struct State {
     seat: Seat,
     /// Of a member.
     machine: Option<Machine>,
+    /// It has applied a record that the leader lacks.
+    is_forked: bool,
 }
 
 impl Voter {
-    pub fn open(host: &Arc<Host>, peers: Vec<Member>, contact: watch::Sender<Contact>) -> Result<Arc<Self>, Error> {
+    pub fn open(
+        host: &Arc<Host>,
+        name: &str,
+        peers: Vec<Member>,
+        contact: watch::Sender<Contact>,
+    ) -> Result<Arc<Self>, Error> {
         marks::check_writable(&host.directory)?;
         let (disk, held) = (Directory::new(&host.directory)?, Seat::read(&host.directory)?);
         let saved = Saved::read(&disk).ok().filter(|saved| !saved.members.is_empty());
@@ -72,7 +81,7 @@ impl Voter {
         let seat = held.map_or_else(|| Seat::new(lineage), Ok)?;
         let majority = Arc::new(Majority::new(contact.clone()));
         let (state, (changing, fetching)) =
-            (Mutex::new(State { stage: Stage::Empty, seat, machine: None }), Default::default());
+            (Mutex::new(State { stage: Stage::Empty, seat, machine: None, is_forked: false }), Default::default());
         let voter = Self { peers, contact, majority, state, changing, fetching };
         marks::clear_unused(&disk)?;
         let opened = match holds_no_data(&disk)? && !host.directory.join("manifest").exists() {
@@ -85,15 +94,32 @@ impl Voter {
         match opened {
             Err(error) if error.is_damage() && lineage.is_some() => {
                 tracing::error!("{error}; this voter is rebuilt from the others");
-                *voter.state() = State { stage: Stage::Damaged, seat: Seat::new(lineage)?, machine: None };
+                *voter.state() =
+                    State { stage: Stage::Damaged, seat: Seat::new(lineage)?, machine: None, is_forked: false };
             }
             opened => opened?,
         }
+        voter.compare_settings(host, name)?;
         // On a full disk it still serves its redirects, and a member writes this again before Raft starts.
         if voter.stage().0 != Stage::Member {
             voter.state().seat.write(&host.directory)?;
         }
         Ok(Arc::new(voter))
+    }
+
+    fn compare_settings(&self, host: &Host, name: &str) -> Result<(), Error> {
+        let members = read_members(host.reader.load().members());
+        // Two processes with one id could each cast its vote.
+        if let Some(owner) = members.get_node(&self.stage().1).filter(|owner| owner.name != name) {
+            let (directory, owner) = (host.directory.display(), &owner.name);
+            return Err(Error::Wrong(format!("{directory} holds the data of `{owner}`; a new voter starts empty")));
+        }
+        for (_, Member { name, address }) in members.nodes() {
+            if self.peers.iter().any(|peer| peer.name == *name && peer.address != *address) {
+                tracing::warn!("`{name}` is at {address}, whatever --peer says, until `shunt cluster add` moves it");
+            }
+        }
+        Ok(())
     }
 
     fn open_data(&self, host: &Arc<Host>) -> Result<(), Error> {
@@ -112,7 +138,7 @@ impl Voter {
         let machine =
             Machine { host: Arc::clone(host), log: log.map_err(Error::Thread)?, quorum: Some(self.majority.clone()) };
         let (writer, quorum) = (Writer::new(host.steward(store))?, machine.quorum.clone());
-        *self.state() = State { stage: Stage::Member, seat, machine: Some(machine) };
+        *self.state() = State { stage: Stage::Member, seat, machine: Some(machine), is_forked: false };
         host.serve_writer(writer, quorum)
     }
 
@@ -142,6 +168,10 @@ impl Voter {
                 None => (self.join_and_open(node).await, JOIN_RETRY),
             };
             self.stop().await;
+            if self.state().is_forked {
+                node.set_problem(Some(&Error::Wrong(FORKED.into())));
+                return std::future::pending().await;
+            }
             if let Err(error) = ended {
                 node.set_problem(Some(&error));
                 sleep(pause).await;
@@ -165,7 +195,7 @@ impl Voter {
         }
     }
 
-    /// Returns when Raft has failed, or the table must be repaired.
+    /// Returns when Raft has failed, or the data must be repaired.
     async fn take_part(&self, node: &Arc<Node>, machine: Machine) -> Result<(), Error> {
         let own = machine.clone();
         blocking(move || if own.host.is_open() { own.host.start_services() } else { own.reopen() }).await?;
@@ -189,13 +219,15 @@ impl Voter {
 
     /// Once the scrub has found damage. Until a copy is here, this node goes on voting.
     async fn await_repair(&self, node: &Arc<Node>) -> (Incoming, impl Sized) {
+        let host = Arc::clone(&node.host);
+        blocking(move || host.check_clicks()).await.unwrap_or_else(|error| tracing::error!("{error}"));
         _ = node.host.feed.is_damaged.subscribe().wait_for(|&is_damaged| is_damaged).await;
         loop {
             let fetching = self.fetching.lock().await;
             if fetching.as_ref().is_none_or(JoinHandle::is_finished) {
                 match self.fetch_sound_copy(node).await {
                     Ok(incoming) => return (incoming, fetching),
-                    Err(error) => node.warn_seldom(format!("cannot repair the table: {error}")),
+                    Err(error) => node.warn_seldom(format!("cannot repair its data: {error}")),
                 }
             }
             drop(fetching);
@@ -215,7 +247,8 @@ impl Voter {
                 self.contact.send_if_modified(|contact| follow_metrics(contact, &now));
             }
             self.note_sync(node);
-            if metrics.changed().await.is_err() {
+            // A lone voter hears from no one, and must still renew its lease.
+            if let Ok(Err(_)) = timeout(HEARTBEAT, metrics.changed()).await {
                 return failed("Raft has stopped");
             }
         }
@@ -232,7 +265,10 @@ impl Voter {
 fn follow_metrics(contact: &mut Contact, now: &RaftMetrics<Types>) -> bool {
     let (before, applied) = (contact.route(), from_raft(now.last_applied));
     let leader = now.current_leader.and_then(|id| now.membership_config.get_node(&id));
-    let acknowledged = now.last_quorum_acked.and_then(|when| Instant::now().checked_sub(when.elapsed()));
+    let acknowledged = match now.membership_config.voter_ids().eq([now.id]) {
+        true => Some(Instant::now()),
+        false => now.last_quorum_acked.and_then(|when| Instant::now().checked_sub(when.elapsed())),
+    };
     contact.route = match (leader, acknowledged) {
         // Until a record of its own term is applied, it may lack some that earlier leaders acknowledged.
         (_, Some(when)) if now.state == ServerState::Leader && applied.term == now.current_term => {
@@ -255,7 +291,7 @@ async fn cut_log(node: &Node, raft: &Raft, log: &Log) {
     let mut checkpoints = node.host.feed.checkpoint.subscribe();
     checkpoints.mark_changed();
     loop {
-        let is_new = tokio::time::timeout(KEPT, checkpoints.changed()).await.is_ok();
+        let is_new = timeout(KEPT, checkpoints.changed()).await.is_ok();
         let checkpoint = *checkpoints.borrow_and_update();
         if from_raft(raft.metrics().borrow_watched().snapshot).index < checkpoint {
             _ = raft.trigger().snapshot().await;

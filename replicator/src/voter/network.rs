@@ -1,8 +1,10 @@
 //! Raft's messages, at the end that sends and at the end that answers.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
@@ -12,15 +14,16 @@ use openraft::raft::{
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use serde::{Deserialize, Serialize};
+use shunt_snapshot::LogId;
 use tokio::time::timeout;
 
 use super::machine::{Files, meta_of};
 use super::types::{Raft, Types, from_raft};
-use super::{LEASE, Voter};
+use super::{FORKED, LEASE, Voter};
 use crate::contact::Route;
 use crate::error::Error;
 use crate::net::{Address, Peer, Request};
-use crate::node::Node;
+use crate::node::{Acting, Node};
 use crate::standing::Member;
 
 /// An append may wait for the follower's disk. Heartbeats have a connection of their own.
@@ -75,8 +78,19 @@ impl Line {
         expected: impl FnOnce(Answer) -> Option<T>,
     ) -> Result<T, Unreachable<Types>> {
         let answer = self.peer.ask(&Request::Raft { to: self.to, call: Box::new(call) }, silence).await;
-        let answer = answer.map_err(Unreachable::from_string)?;
+        let answer = answer.inspect_err(|_| self.follow_move()).map_err(Unreachable::from_string)?;
         expected(answer).ok_or_else(|| Unreachable::from_string("it answered another question"))
+    }
+
+    /// Raft keeps a line when its member gets a new address.
+    fn follow_move(&mut self) {
+        if let Acting::Voter(voter) = &self.node.acting
+            && let Ok(raft) = voter.raft()
+            && let Some(member) = raft.metrics().borrow_watched().membership_config.get_node(&self.to)
+            && member.address != self.peer.address
+        {
+            self.peer = self.node.peer(&member.address);
+        }
     }
 
     async fn ask_for_vote(&mut self, call: Call) -> Result<VoteResponse<Types>, RPCError<Types>> {
@@ -150,6 +164,17 @@ pub(super) fn failed(error: impl ToString) -> Error {
     Error::NotNow(error.to_string())
 }
 
+/// Whether the leader's log lacks a committed record. Raft takes it on trust that this cannot be.
+fn contradicts(request: &AppendEntriesRequest<Types>, committed: LogId) -> bool {
+    let ids = request.prev_log_id.into_iter().chain(request.entries.iter().map(|entry| entry.log_id));
+    let is_out_of_order = |id: LogId| match id.term.cmp(&committed.term) {
+        Ordering::Greater => id.index <= committed.index,
+        Ordering::Less => id.index >= committed.index,
+        Ordering::Equal => false,
+    };
+    request.vote.leader_id.term >= committed.term && ids.map(|id| from_raft(Some(id))).any(is_out_of_order)
+}
+
 impl Voter {
     pub async fn answer(&self, node: &Arc<Node>, to: u64, call: Call) -> Result<Answer, Error> {
         let raft = self.raft()?;
@@ -157,6 +182,11 @@ impl Voter {
             return Err(Error::Wrong("it has lost its disk since, and has another id".into()));
         }
         Ok(match call {
+            Call::Append(request) if contradicts(&request, node.host.feed.last()) => {
+                self.state().is_forked = true;
+                self.stop().await;
+                return Err(Error::Wrong(FORKED.into()));
+            }
             Call::Append(request) => {
                 let (committed, now) = (from_raft(request.leader_commit).index, Instant::now());
                 let response = raft.append_entries(request).await.map_err(failed)?;

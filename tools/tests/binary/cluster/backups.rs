@@ -85,8 +85,8 @@ fn a_cluster_comes_back_from_one_voters_disk_and_refuses_the_nodes_of_before() {
     eventually(|| [0, 3].iter().all(|&at| cluster[at].log().contains("a restore has replaced")));
     assert_eq!(["/last", "/restored"].map(|path| cluster[3].visit(path)), [SERVED, "404"]);
 
-    (1..4).for_each(|at| cluster.wipe(at));
-    (1..3).for_each(|at| cluster.start_voter(at, 3));
+    (2..4).for_each(|at| cluster.wipe(at));
+    cluster.start_voter(2, 3);
     cluster.start_edge(3, 0);
     cluster.settle();
     pipeline(&cluster[3], [1; 5].into_iter(), BROWSER);
@@ -111,4 +111,9 @@ fn a_wrong_key_a_wrong_place_or_a_damaged_backup_is_named_and_nothing_is_lost() 
     assert!(!site.path("new/manifest").exists());
     site.run("backup copy").expect(0, "");
     assert_eq!(figure(site.run("restore copy --data new"), "links"), 5000);
+
+    let tables = site.path("shunt-data/notes/tables").read_dir().unwrap();
+    tables.for_each(|table| flip_byte(&table.unwrap().path(), |bytes| bytes.len() / 2));
+    site.run("backup copy").expect(1, "fails its checksum");
+    site.run("check --data copy").expect(0, "");
 }

@@ -1,6 +1,7 @@
 //! Edges: their first sync, their tree, and what they do when an upstream goes.
 
-use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::{fs, io};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -53,6 +54,28 @@ fn an_edge_is_not_ready_before_its_first_sync_and_then_needs_no_upstream() {
     cluster.sites[1].run("serve").expect(1, "is an edge's");
     cluster.kill(0);
     run(&mut cluster.command(0, &format!("--follow {}", cluster.url(1))), b"").expect(1, "not an edge's");
+}
+
+#[test]
+fn a_restart_does_not_make_an_edge_ready_that_has_only_a_checkpoint() {
+    let mut cluster = Cluster::new("");
+    cluster.start(0, "");
+    cluster.alias(0, "only-in-the-log");
+    // It passes on the first connection, which is for the checkpoint, and takes no other.
+    let (relay, upstream) = (TcpListener::bind(&cluster.addresses[5]).unwrap(), cluster.addresses[0].clone());
+    std::thread::spawn(move || {
+        let ends = [relay.accept().unwrap().0, TcpStream::connect(upstream).unwrap()];
+        drop(relay);
+        let pass = |from: usize| _ = io::copy(&mut &ends[from], &mut &ends[1 - from]);
+        std::thread::scope(|scope| _ = (scope.spawn(|| pass(0)), pass(1)));
+    });
+    cluster.start_edge(1, 5);
+    eventually(|| cluster[1].log().contains("fetched the checkpoint") && cluster[1].log().contains("cannot reach"));
+    cluster.start_edge(1, 5);
+    assert_eq!(["/_/ready", "/only-in-the-log"].map(|path| cluster[1].visit(path)), ["503"; 2]);
+    cluster.start_edge(1, 0);
+    eventually(|| cluster[1].visit("/only-in-the-log") == SERVED);
+    assert_eq!(cluster.status(1)["upstream"], cluster.url(0));
 }
 
 #[test]

@@ -102,6 +102,11 @@ impl Cluster {
         found.unwrap().0
     }
 
+    #[track_caller]
+    fn lead(&self, at: usize) {
+        eventually(|| self[at].send("POST /v1/cluster/transfer", json!({"to": NAMES[at]})).status == 200);
+    }
+
     /// Waits until every node that runs reaches the primary, and all hold the same links.
     #[track_caller]
     fn settle(&self) {

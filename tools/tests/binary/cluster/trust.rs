@@ -1,6 +1,6 @@
 //! The cluster key, and TLS between nodes.
 
-use super::{Cluster, SERVED};
+use super::{Cluster, NAMES, SERVED};
 use crate::common::{eventually, run};
 
 #[test]
@@ -34,10 +34,19 @@ fn nodes_talk_over_tls_with_a_private_authority_and_take_no_other() {
     let signed =
         format!("-CA ours.pem -CAkey ours.key -addext subjectAltName=IP:{host} -addext basicConstraints=CA:false");
     let [certificate, key] = make("node", &signed);
-    cluster.flags =
-        ["--cluster-ca", &ours, "--cluster-cert", &certificate, "--cluster-cert-key", &key].map(Into::into).into();
-    cluster.scheme = "https";
+    // The voters turn it on one by one.
+    cluster.flags = vec!["--cluster-ca".into(), ours.clone()];
     (0..3).for_each(|at| cluster.start_voter(at, 3));
+    cluster.settle();
+    cluster.flags.extend(["--cluster-cert".into(), certificate, "--cluster-cert-key".into(), key]);
+    cluster.scheme = "https";
+    for (at, name) in NAMES[..3].iter().enumerate() {
+        let other = (at + 1) % 3;
+        cluster.lead(other);
+        cluster.start_voter(at, 3);
+        cluster.sites[other].run(&format!("cluster add {name} {}", cluster.url(at))).expect(0, "");
+        cluster.settle();
+    }
     cluster.start_edge(3, 1);
     cluster.alias(3, "secret");
     assert_eq!(cluster[3].visit("/secret"), SERVED);

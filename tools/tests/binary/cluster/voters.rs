@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Cluster, NAMES, SERVED, TARGET};
+use crate::common::traffic::{BROWSER, pipeline};
 use crate::common::{eventually, flip_byte, numbered_table, run};
 
 fn names_of_members(cluster: &Cluster, at: usize) -> String {
@@ -115,6 +117,63 @@ fn members_come_and_go_and_hand_over_while_the_cluster_runs() {
 }
 
 #[test]
+fn one_voter_takes_writes_alone_and_can_grow() {
+    let mut cluster = Cluster::new("");
+    cluster.start(0, "");
+    cluster.alias(0, "single");
+    cluster.start_voter(0, 1);
+    for round in 0..2 {
+        // Past any lease.
+        std::thread::sleep(Duration::from_millis(1500));
+        cluster.alias(0, &format!("alone-{round}"));
+        cluster.start_voter(1, 2);
+        cluster.sites[0].run(&format!("cluster add b {}", cluster.url(1))).expect(0, "");
+        cluster.alias(1, &format!("together-{round}"));
+        cluster.sites[0].run("cluster remove b").expect(0, "");
+        cluster.wipe(1);
+    }
+    cluster.wipe(0);
+    cluster.start_voter(0, 1);
+    eventually(|| cluster[0].log().contains("founds no cluster alone"));
+    assert_eq!(cluster[0].visit("/single"), "503");
+}
+
+#[test]
+fn a_voter_moves_to_a_new_address_but_a_copy_of_it_cannot_join() {
+    let mut cluster = Cluster::of_three("");
+    cluster.lead(0);
+    cluster.kill(2);
+    run(cluster.sites[3].program("cp").arg("-a").arg(cluster.sites[2].path("shunt-data")).arg("."), b"").expect(0, "");
+    run(&mut cluster.command(3, &format!("--peer d={}", cluster.url(3))), b"").expect(1, "holds the data of `c`");
+
+    cluster.addresses.swap(2, 4);
+    cluster.start_voter(2, 3);
+    assert!(cluster[2].log().contains("whatever --peer says"));
+    cluster.sites[0].run(&format!("cluster add c {}", cluster.url(2))).expect(0, "");
+    cluster.kill(1);
+    cluster.alias(2, "moved");
+    assert_eq!(cluster.leader(), 0);
+}
+
+#[test]
+fn a_voter_whose_committed_write_the_others_have_lost_says_so_and_keeps_it() {
+    let mut cluster = Cluster::of_three("");
+    cluster.lead(0);
+    cluster.settle();
+    cluster.kill(2);
+    let log = cluster.sites[1].data_files("wal").into_iter().max().unwrap();
+    let before = fs::read(&log).unwrap();
+    cluster.alias(0, "acknowledged");
+    (0..2).for_each(|at| cluster.kill(at));
+    fs::write(log, before).unwrap();
+    (1..3).for_each(|at| cluster.start_voter(at, 3));
+    (0..5).for_each(|_| _ = cluster.create(1, json!({})));
+    cluster.start_voter(0, 3);
+    eventually(|| cluster.sites[1].run("cluster status").stdout.contains("a: this voter has a committed write"));
+    assert_eq!((&*cluster[0].visit("/acknowledged"), cluster[0].api("GET /readyz").status), (SERVED, 503));
+}
+
+#[test]
 fn a_leader_that_is_stopped_hands_over_first() {
     let mut cluster = Cluster::of_three("");
     let leader = cluster.leader();
@@ -137,7 +196,7 @@ fn a_voter_that_lost_its_disk_has_no_vote_until_a_majority_lets_it_in() {
     // Two nodes run, and neither has the link. Were they to elect a leader, it would be lost.
     for _ in 0..100 {
         assert_eq!(cluster[2].alias("too-soon", TARGET), 503);
-        std::thread::sleep(std::time::Duration::from_millis(30));
+        std::thread::sleep(Duration::from_millis(30));
     }
     cluster.start_voter(0, 3);
     cluster.settle();
@@ -164,9 +223,41 @@ fn a_voter_is_rebuilt_whichever_file_is_damaged() {
         cluster.start_voter(1, 3);
         eventually(|| extension == "voter" || cluster[1].log().contains("fetched the checkpoint"));
         cluster.alias(1, &format!("round-{round}"));
-        eventually(|| cluster[0].send("POST /v1/cluster/transfer", json!({"to": "b"})).status == 200);
+        cluster.lead(1);
         assert_eq!((&*cluster[1].visit("/first"), &*names_of_members(&cluster, 1)), (SERVED, "abc"));
         cluster.sites[1].run("check").expect(0, "");
+    }
+}
+
+#[test]
+fn damaged_notes_or_figures_are_never_copied_and_a_voter_replaces_them() {
+    let mut cluster = Cluster::of_three("");
+    cluster.alias(0, "1");
+    pipeline(&cluster[0], [1; 5].into_iter(), BROWSER);
+    eventually(|| cluster[1].api("GET /v1/stats").json["clicks"] == 5);
+    cluster.fill(0, 4);
+    for (folder, message) in [("notes/tables", "notes/tables/"), ("clicks/store", ".stats is damaged")] {
+        cluster.settle();
+        cluster.sites[1].run("backup copy").expect(0, "");
+        let folder = cluster.sites[1].path("shunt-data").join(folder);
+        let largest = || {
+            let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+            files.filter(|file| !file.ends_with("manifest")).max_by_key(|file| file.metadata().unwrap().len())
+        };
+        // A run of figures is written some seconds after its clicks.
+        eventually(|| largest().is_some());
+        cluster[1].signal(Signal::TERM);
+        cluster.nodes[1].take().unwrap().wait();
+        flip_byte(&largest().unwrap(), |bytes| bytes.len() / 2);
+        cluster.sites[1].run("check").expect(1, message);
+        cluster.sites[1].run("backup copy").expect(1, message);
+        cluster.sites[1].run("check --data copy").expect(0, "");
+
+        cluster.start_voter(1, 3);
+        eventually(|| cluster[1].log().contains(message) && cluster.sites[1].run("check").code == Some(0));
+        cluster.lead(1);
+        assert_eq!(cluster[1].api("GET /v1/links?q=none").status, 200);
+        eventually(|| cluster[1].api("GET /v1/stats").json["clicks"] == 5);
     }
 }
 
