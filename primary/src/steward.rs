@@ -22,6 +22,8 @@ const BACKLOG: usize = 3;
 const BURST: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_secs(10);
+/// The scrub reads every page, so the rest of the start goes first.
+const SCRUB_AFTER: Duration = Duration::from_millis(50);
 
 pub struct Steward {
     store: Store,
@@ -83,6 +85,7 @@ impl Steward {
             (Arc::clone(self.store.disk()), reader.clone(), self.store.observer().cloned());
         let notes = self.store.notes().cloned();
         let scrub = move || {
+            std::thread::sleep(SCRUB_AFTER);
             let of_notes = notes.iter().filter_map(|notes| notes.verify(&Hashes::default()).err());
             for fault in shunt_snapshot::scrub(&*disk, &scrubbed).into_iter().chain(of_notes) {
                 tracing::error!("{fault}");
