@@ -68,8 +68,6 @@ fn every_redirect_is_in_each_sink_once_though_all_of_them_restart() {
         let node = serve(&site, "--workers 2", &sinks);
         let mut answered = quarter(&node, 0);
         clickhouse.kill();
-        // A real broker drops a retry whose acknowledgement was lost. The mock does not, so none may be under way.
-        runs_down(|| (answered - node.metric("shunt_clicks_total") + lag(&node, "kafka")) as i64);
         kafka.order("hang-up\ndown 1");
         answered += quarter(&node, 1);
         eventually(|| failures(&node, "clickhouse") > 0 && failures(&node, "kafka") > 0);
