@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use shunt_server::limits::TURN_BYTES;
-use shunt_server::{Config, Driver, Now, Progress, Protocol, Server, Then};
+use shunt_server::{Arrival, Config, Drain, Driver, Now, Port, Progress, Protocol, Server, Then};
 
 /// With the average target of the standard set, 87 bytes.
 const HEAD: &str = "HTTP/1.1 302 Found\r\nDate: Fri, 25 Dec 2026 12:00:00 GMT\r\nContent-Length: 0\r\n\
@@ -33,7 +33,9 @@ struct Floor {
 impl Protocol for Floor {
     type State = ();
 
-    fn begin_round(&mut self, _: Now, _: bool) {}
+    fn begin_round(&mut self, _: Now, _: Option<Drain>) {}
+
+    fn new_state(&self, _: Arrival) {}
 
     fn answer(&mut self, (): &mut (), input: &[u8], out: &mut Vec<u8>) -> Progress {
         let arrived = input.len() / self.request_bytes;
@@ -55,7 +57,8 @@ pub fn serve(arguments: &Arguments) -> Result<()> {
     let answer = [HEAD, if close { "Connection: close\r\n" } else { "" }, "\r\n"].concat().into_bytes();
     let floor = Floor { request_bytes, answer, close };
     let driver = Some(if epoll { Driver::Epoll } else { Driver::Uring });
-    let _server = Server::start(Config { workers: 1, driver, ..Config::new(listen) }, move || floor.clone())?;
+    let config = Config { workers: 1, driver, ..Config::default() };
+    let _server = Server::start(config, &[Port::bind(listen, false, false)?], move || floor.clone())?;
     loop {
         std::thread::park();
     }

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use ipnet::IpNet;
 use shunt_runtime::{Stop, unix_now};
 
 use crate::batch::Batch;
@@ -24,7 +23,6 @@ const RETRY: Duration = Duration::from_secs(1);
 pub struct Counting {
     /// A node that has no data at its start learns it with its first link.
     pub visitor_key: Arc<dyn Fn() -> u64 + Send + Sync>,
-    pub trusted_proxies: Vec<IpNet>,
     pub geoip: Option<PathBuf>,
     pub bot_list: Option<PathBuf>,
 }
@@ -59,10 +57,10 @@ pub struct SinkMetrics {
 }
 
 impl Counter {
-    pub fn new(counting: Counting, with_names: bool, spool: Arc<Spool>, feeders: &[Feeder]) -> Result<Self, Error> {
-        let Counting { visitor_key, trusted_proxies, geoip, bot_list } = counting;
+    pub fn new(counting: Counting, recorders: Recorders, spool: Arc<Spool>, feeders: &[Feeder]) -> Result<Self, Error> {
+        let Counting { visitor_key, geoip, bot_list } = counting;
         Ok(Self {
-            recorders: Recorders::new(&trusted_proxies, with_names),
+            recorders,
             spool,
             standings: feeders.iter().map(|feeder| (feeder.name().to_owned(), Arc::clone(&feeder.standing))).collect(),
             classifier: Mutex::new(Classifier::new(visitor_key(), bot_list, geoip)?),
@@ -104,9 +102,8 @@ impl Counter {
     }
 
     /// While the disk takes nothing, the clicks wait in the workers' buffers.
-    pub fn fold(&self, stop: &Stop) {
-        let (mut folder, mut builder, mut flushed) =
-            (Folder::new(self.recorders.clone()), Builder::default(), Instant::now());
+    pub fn fold(&self, mut folder: Folder, stop: &Stop) {
+        let (mut builder, mut flushed) = (Builder::default(), Instant::now());
         loop {
             let is_stopping = stop.is_set();
             let mut classifier = self.classifier();

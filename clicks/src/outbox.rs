@@ -18,10 +18,12 @@ use crate::running::Running;
 use crate::sink::Sink;
 use crate::spool::Spool;
 
+pub(crate) const PRIMARY: &str = "primary";
+
 #[derive(Clone)]
 pub struct Outbox(Arc<Counter>);
 
-struct ToPrimary<F>(F);
+pub(crate) struct ToPrimary<F>(pub F);
 
 impl<F: FnMut(Parcel) -> Result<(), String> + Send> Sink for ToPrimary<F> {
     fn longest_pause(&self) -> Duration {
@@ -42,9 +44,9 @@ impl Outbox {
         send: impl FnMut(Parcel) -> Result<(), String> + Send + 'static,
     ) -> Result<(Self, Running), Error> {
         let spool = Arc::new(Spool::open(Arc::new(Directory::create(&folder_in(data, "outbox"))?), spool_bytes, 0)?);
-        let feeders = vec![Feeder::new("primary".into(), Box::new(ToPrimary(send)), Arc::clone(&spool))?];
+        let feeders = vec![Feeder::new(PRIMARY.into(), Box::new(ToPrimary(send)), Arc::clone(&spool))?];
         // This node cannot know whether the primary has a sink that needs the names.
-        let counter = Arc::new(Counter::new(counting, true, spool, &feeders)?);
+        let counter = Arc::new(Counter::new(counting, Recorders::new(true), spool, &feeders)?);
         let running = Running::start(&counter, feeders).map_err(Error::Thread)?;
         Ok((Self(counter), running))
     }

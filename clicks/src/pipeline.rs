@@ -78,7 +78,7 @@ impl Clicks {
             tracing::warn!("clicks are kept for the sink `{name}`; if it is gone for good, remove {}", file.display());
         }
         feeders[1..].iter_mut().for_each(|feeder| feeder.cluster.clone_from(&cluster));
-        let counter = Arc::new(Counter::new(counting, spool.sinks().len() > 1, spool, &feeders)?);
+        let counter = Arc::new(Counter::new(counting, Recorders::new(spool.sinks().len() > 1), spool, &feeders)?);
         let clicks = Self { counter, store, cluster, logs: Mutex::default(), parcels, figures };
         let running = clicks.run(feeders, spool_bytes.is_some()).map_err(Error::Thread)?;
         Ok((Arc::new(clicks), running))

@@ -9,6 +9,7 @@ use shunt_runtime::{Stop, background};
 
 use crate::counter::Counter;
 use crate::feeder::Feeder;
+use crate::intake::Folder;
 use crate::pipeline::STORE;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -41,7 +42,8 @@ impl Running {
         let mut running = Self { counter: Arc::clone(counter), folding, feeding, folder, keepers, delivers, wake };
         // These two keep the workers' priority, or a busy worker would starve its own totals.
         let (own, stop) = (Arc::clone(counter), running.stop());
-        running.folder = Some(thread::Builder::new().name("clicks".into()).spawn(move || own.fold(&stop))?);
+        let folder = Folder::new(counter.recorders.clone());
+        running.folder = Some(thread::Builder::new().name("clicks".into()).spawn(move || own.fold(folder, &stop))?);
         for mut feeder in feeders {
             feeder.stop = running.feeding.clone();
             let (is_store, draining) = (feeder.name() == STORE, running.stop());
@@ -79,6 +81,7 @@ impl Drop for Running {
             standing.await_end((deadline + LAST_WORD).saturating_duration_since(Instant::now()));
         }
         self.keepers.drain(..).for_each(|thread| _ = thread.join());
+        spool.close();
     }
 }
 

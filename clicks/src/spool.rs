@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,8 @@ pub(crate) struct Spool {
     appender: Mutex<Appender>,
     state: Mutex<State>,
     grown: Condvar,
+    /// Read across the saving of a cursor.
+    is_closed: RwLock<bool>,
 }
 
 struct Appender {
@@ -103,7 +105,14 @@ impl Spool {
         state.head.file = state.head.file.max(state.files.back().map_or(0, |(first, _)| first.file));
         let incarnation = getrandom::u64().map_err(|cause| disk.failed("")(cause.into()))?;
         let appender = Mutex::new(Appender { incarnation, file: None });
-        Ok(Self { disk, budget_bytes, appender, state: Mutex::new(state), grown: Condvar::new() })
+        Ok(Self {
+            disk,
+            budget_bytes,
+            appender,
+            state: Mutex::new(state),
+            grown: Condvar::new(),
+            is_closed: false.into(),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -194,11 +203,20 @@ impl Spool {
     }
 
     pub fn save_cursor(&self, sink: &str, cursor: Cursor) -> Result<Cursor, Error> {
+        let is_closed = self.is_closed.read().expect("no holder panics");
+        if *is_closed {
+            return Ok(cursor);
+        }
         CURSOR.write(&*self.disk, &format!("{sink}{CURSOR_SUFFIX}"), &cursor)?;
         let mut state = self.state();
         state.cursors.insert(sink.to_owned(), cursor.clone());
         self.trim(state);
         Ok(cursor)
+    }
+
+    /// The files may be a successor's from now on, so a sink that returns late changes none.
+    pub fn close(&self) {
+        *self.is_closed.write().expect("no holder panics") = true;
     }
 
     /// Waits until there is a batch at `place`, or [`Spool::wake`] is called.

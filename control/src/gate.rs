@@ -14,7 +14,7 @@ use shunt_clicks::{Clicks, Outbox, client_address};
 use shunt_primary::{Error, Primary, Rate, Screen};
 use shunt_replicator::{MOST_HOPS, Node, Route};
 
-use crate::api::{Answers, cluster};
+use crate::api::{Answers, Front, cluster};
 use crate::auth::{AdminKeys, Client};
 use crate::body::Json;
 use crate::forward::{Failure, Forwarder, Passage};
@@ -70,6 +70,7 @@ pub(crate) struct Gate {
     pub api: Api,
     pub node: Option<Arc<Node>>,
     pub outbox: Option<Outbox>,
+    pub front: Option<Front>,
     pub trusted_proxies: Vec<IpNet>,
     pub answers: Answers,
     pub forwarder: Forwarder,

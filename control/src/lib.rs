@@ -13,8 +13,8 @@ mod problem;
 mod routes;
 mod short_url;
 
-pub use api::{AddedClicks, LoggedClick, LoggedClicks};
+pub use api::{AddedClicks, Front, LoggedClick, LoggedClicks};
 pub use auth::AdminKeys;
 pub use gate::{Api, ApiConfig, OpenApi};
-pub use port::{Config, Control};
+pub use port::{Config, Control, Tls};
 pub use short_url::BaseUrl;

@@ -31,6 +31,8 @@ pub(crate) enum Space {
     Audit = b'T' as isize,
     Progress = b'S' as isize,
     Usage = b'U' as isize,
+    Credential = b'V' as isize,
+    CredentialEdition = b'v' as isize,
     Abandoned = b'W' as isize,
     Due = b'X' as isize,
 }

@@ -10,6 +10,7 @@ mod audit;
 mod caller;
 mod changes;
 mod chores;
+mod credentials;
 mod error;
 mod json;
 mod keyspace;
@@ -30,6 +31,7 @@ pub use audit::AuditEntry;
 pub use caller::{Caller, Id, Scope};
 pub use changes::Changes;
 pub use chores::{Chores, Running};
+pub use credentials::Credential;
 pub use error::Error;
 pub use json::{Object, present, read_object, rfc_3339};
 pub use links::{

@@ -55,6 +55,9 @@ impl Node {
                 Request::Clicks { parcel, hops } => {
                     reply(&mut stream, self.send_clicks(parcel, hops, &mut upstream).await).await?
                 }
+                Request::Credentials { edition, hops } => {
+                    reply(&mut stream, self.fetch_credentials(edition, hops, &mut upstream).await).await?
+                }
                 Request::AwaitEdges { index } => reply(&mut stream, Ok(self.edges.await_index(index).await)).await?,
                 Request::Raft { to, call } => match &self.acting {
                     Acting::Voter(voter) => reply(&mut stream, voter.answer(self, to, *call).await).await?,

@@ -155,14 +155,18 @@ impl Host {
     /// Returns once nothing can touch the files. After an error the data stays closed.
     pub fn replace_files(&self, install: impl FnOnce() -> Result<(), shunt_snapshot::Error>) -> Result<(), Error> {
         self.with_steward(Steward::retire);
+        self.close_for_good();
+        let _changing = self.feed.hold_files();
+        Ok(install()?)
+    }
+
+    pub fn close_for_good(&self) {
         if let Some(notes) = self.close() {
             // A chore or a request may still be reading.
             while !notes.is_last_handle() {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
-        let _changing = self.feed.hold_files();
-        Ok(install()?)
     }
 
     pub fn close(&self) -> Option<Notes> {

@@ -8,6 +8,7 @@ mod answer;
 pub mod backup;
 mod contact;
 mod copy;
+mod credentials;
 mod downstream;
 mod edge;
 mod error;

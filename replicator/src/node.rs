@@ -65,6 +65,7 @@ pub struct Node {
     pub(crate) hashes: Hashes,
     pub(crate) forwarded: (mpsc::Sender<Stream>, tokio::sync::Mutex<mpsc::Receiver<Stream>>),
     pub(crate) recent_warnings: Mutex<Vec<(Instant, String)>>,
+    pub(crate) credentials_peer: tokio::sync::Mutex<Option<Peer>>,
     max_lag: Option<Duration>,
     runtime: OnceLock<Handle>,
 }
@@ -98,7 +99,7 @@ impl Node {
             Role::Edge(upstreams) => Acting::Edge(Edge::open(&host, upstreams)?),
         };
         let (sender, receiver) = mpsc::channel(1);
-        let (edges, hashes, recent_warnings, runtime) = Default::default();
+        let (edges, hashes, recent_warnings, credentials_peer, runtime) = Default::default();
         let (run, trust, forwarded) = (random()?, Arc::new(trust), (sender, receiver.into()));
         let max_lag = max_lag.filter(|_| !matches!(acting, Acting::Single));
         let node = Self {
@@ -112,6 +113,7 @@ impl Node {
             hashes,
             forwarded,
             recent_warnings,
+            credentials_peer,
             max_lag,
             runtime,
         };
@@ -195,6 +197,15 @@ impl Node {
         matches!(self.acting, Acting::Single)
     }
 
+    pub fn is_edge(&self) -> bool {
+        matches!(self.acting, Acting::Edge(_))
+    }
+
+    /// Whether other nodes may be serving the same links.
+    pub fn has_others(&self) -> bool {
+        self.trust.key.is_some()
+    }
+
     /// The last record that it serves.
     pub fn index(&self) -> u64 {
         self.host.feed.index()
@@ -268,7 +279,7 @@ impl Node {
     }
 
     /// For an outbox's thread. The function returns once the parcel is in the log.
-    pub fn clicks_sender(self: &Arc<Self>) -> impl FnMut(Parcel) -> Result<(), String> + Send + use<> {
+    pub fn clicks_sender(self: &Arc<Self>) -> impl FnMut(Parcel) -> Result<(), String> + Clone + Send + use<> {
         let (node, held) = (Arc::clone(self), Arc::new(tokio::sync::Mutex::new(None)));
         move |parcel| {
             let (runtime, node, held) =
@@ -314,15 +325,25 @@ impl Running {
             self.node.runtime().block_on(voter.hand_over());
         }
     }
+
+    /// Like dropping it, but returns only once no thread has the files open, so that another may.
+    pub fn make_way(mut self) {
+        self.stop();
+        self.node.host.close_for_good();
+    }
+
+    fn stop(&mut self) {
+        self.stop.take();
+        _ = self.thread.take().map(JoinHandle::join);
+        if self.node.is_edge() {
+            self.node.host.with_steward(shunt_primary::Steward::settle);
+        }
+    }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.stop.take();
-        _ = self.thread.take().map(JoinHandle::join);
-        if let Acting::Edge(_) = self.node.acting {
-            self.node.host.with_steward(shunt_primary::Steward::settle);
-        }
+        self.stop();
         self.node.host.close();
     }
 }

@@ -2,10 +2,24 @@
 
 use std::time::Duration;
 
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
 /// Takes no proxy and follows no redirect, so a request and its secrets go only where they were configured to.
 pub fn agent(time_limit: Option<Duration>) -> ureq::Agent {
     let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    config.user_agent("shunt").timeout_global(time_limit).build().into()
+    let tls = TlsConfig::builder().root_certs(authorities()).build();
+    config.user_agent("shunt").timeout_global(time_limit).tls_config(tls).build().into()
+}
+
+/// Mozilla's, or those in the file that `SSL_CERT_FILE` names.
+fn authorities() -> RootCerts {
+    let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) else {
+        return RootCerts::WebPki;
+    };
+    let unread = |error: &_| tracing::error!("no authority is trusted, as SSL_CERT_FILE cannot be read: {error}");
+    let text = std::fs::read(file).inspect_err(unread).unwrap_or_default();
+    let items = parse_pem(&text).map_while(Result::ok);
+    items.filter_map(|item| if let PemItem::Certificate(it) = item { Some(it) } else { None }).into()
 }
 
 /// The body of an answer with a 2xx status.

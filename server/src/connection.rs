@@ -1,10 +1,8 @@
 //! One client, as a state machine: bytes and the time in, bytes and the next step out.
 
-use std::net::IpAddr;
-
 use crate::context::Context;
 use crate::limits::{CROWDED_IDLE_MS, LINGER_MS, SPARE_BYTES};
-use crate::protocol::{Protocol, Then};
+use crate::protocol::{Arrival, Protocol, Then};
 
 /// What the driver is to do for a connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,9 +39,9 @@ pub struct Connection<S> {
 }
 
 impl<S> Connection<S> {
-    pub fn new<P: Protocol<State = S>>(context: &Context<P>, peer: IpAddr) -> Self {
+    pub fn new<P: Protocol<State = S>>(context: &Context<P>, arrival: Arrival) -> Self {
         Self {
-            state: context.protocol.new_state(peer),
+            state: context.protocol.new_state(arrival),
             phase: Phase::New,
             peer_finished: false,
             since_ms: context.now_ms,

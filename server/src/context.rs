@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::limits::{DRAIN_GRACE_MS, HELD_BYTES, SPARE_BYTES, SPARES, SWEEP_MS};
+use crate::limits::{DRAIN_GRACE_MS, HANDOVER_GRACE_MS, HELD_BYTES, SPARE_BYTES, SPARES, SWEEP_MS};
 use crate::protocol::Protocol;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -38,6 +38,14 @@ impl Default for Timeouts {
     }
 }
 
+/// Why a worker ends its connections.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Drain {
+    Stop,
+    /// A successor serves the same sockets.
+    Handover,
+}
+
 pub struct Context<P> {
     pub protocol: P,
     pub(crate) now_ms: u64,
@@ -47,7 +55,8 @@ pub struct Context<P> {
     pub(crate) held_bytes: usize,
     spares: Vec<Vec<u8>>,
     next_sweep_ms: u64,
-    drain_started_ms: Option<u64>,
+    /// With the end of its grace.
+    drain: Option<(Drain, u64)>,
 }
 
 impl<P: Protocol> Context<P> {
@@ -60,36 +69,38 @@ impl<P: Protocol> Context<P> {
             held_bytes: 0,
             spares: (0..SPARES).map(|_| Vec::with_capacity(SPARE_BYTES)).collect(),
             next_sweep_ms: 0,
-            drain_started_ms: None,
+            drain: None,
         }
     }
 
     pub fn begin_round(&mut self, now: Now) {
         self.now_ms = now.monotonic_us / 1000;
-        self.protocol.begin_round(now, self.is_draining());
+        self.protocol.begin_round(now, self.drain.map(|(drain, _)| drain));
     }
 
-    pub fn start_draining(&mut self) {
-        self.drain_started_ms.get_or_insert(self.now_ms);
-        self.next_sweep_ms = self.now_ms + DRAIN_GRACE_MS;
-    }
-
-    pub(crate) fn is_draining(&self) -> bool {
-        self.drain_started_ms.is_some()
+    pub fn start_draining(&mut self, drain: Drain) {
+        let grace_ms = if drain == Drain::Stop { DRAIN_GRACE_MS } else { HANDOVER_GRACE_MS };
+        self.drain.get_or_insert((drain, self.now_ms + grace_ms));
+        self.next_sweep_ms = self.now_ms + SWEEP_MS;
     }
 
     /// Whether a worker with no connection may sleep until one comes.
     pub(crate) fn may_rest(&self) -> bool {
-        !self.is_draining() && !self.protocol.awaits_round()
+        self.drain.is_none() && !self.protocol.awaits_round()
     }
 
-    /// Whether the listener and idle connections are to be closed.
+    /// Whether the listeners are to be closed.
+    pub(crate) fn takes_no_more(&self) -> bool {
+        matches!(self.drain, Some((Drain::Handover, _))) || self.grace_is_over()
+    }
+
+    /// Whether idle connections are to be closed.
     pub(crate) fn grace_is_over(&self) -> bool {
-        self.drain_started_ms.is_some_and(|started| self.now_ms >= started + DRAIN_GRACE_MS)
+        self.drain.is_some_and(|(_, end_ms)| self.now_ms >= end_ms)
     }
 
     pub(crate) fn drain_is_over(&self) -> bool {
-        self.drain_started_ms.is_some_and(|started| self.now_ms >= started + DRAIN_GRACE_MS + self.head_ms)
+        self.drain.is_some_and(|(_, end_ms)| self.now_ms >= end_ms + self.head_ms)
     }
 
     pub(crate) fn holds_too_much(&self) -> bool {

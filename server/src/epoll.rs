@@ -16,16 +16,16 @@ use slab::Slab;
 
 use crate::connection::{Connection, Next};
 use crate::context::{Context, Now};
-use crate::limits::{GROUP, READ_BYTES, TURN_ROOM_BYTES};
-use crate::listener;
+use crate::limits::{GROUP, LISTENERS, READ_BYTES, TURN_ROOM_BYTES};
+use crate::listener::{self, Listener};
 use crate::pacer::Pacer;
-use crate::protocol::Protocol;
-use crate::workers::Assignment;
+use crate::protocol::{Arrival, Protocol};
+use crate::workers::{Assignment, DrainSignal};
 
 const EVENTS: usize = 256;
 const ACCEPTS_PER_ROUND: usize = 64;
-const LISTENER: u64 = u64::MAX;
-const STOP: u64 = u64::MAX - 1;
+const STOP: u64 = 1 << 62;
+const FIRST_LISTENER: u64 = STOP + 1;
 
 struct Socket<S> {
     fd: OwnedFd,
@@ -37,9 +37,10 @@ struct Socket<S> {
 
 pub(crate) struct Worker<P: Protocol> {
     epoll: OwnedFd,
-    listener: Option<OwnedFd>,
+    listeners: Vec<Listener>,
     accepting: bool,
-    stop: Arc<OwnedFd>,
+    rounds: usize,
+    stop: Arc<DrainSignal>,
     context: Context<P>,
     sockets: Slab<Socket<P::State>>,
     max_connections: usize,
@@ -54,32 +55,35 @@ pub(crate) struct Worker<P: Protocol> {
 
 impl<P: Protocol> Worker<P> {
     pub fn new(assignment: Assignment<P>) -> io::Result<Self> {
-        let Assignment { listener, stop, context, max_connections, config } = assignment;
+        let Assignment { listeners, stop, context, max_connections, config } = assignment;
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        epoll::add(&epoll, &listener, EventData::new_u64(LISTENER), EventFlags::IN)?;
-        epoll::add(&epoll, &stop, EventData::new_u64(STOP), EventFlags::IN)?;
+        for (listener, token) in listeners.iter().zip(FIRST_LISTENER..) {
+            epoll::add(&epoll, &listener.socket, EventData::new_u64(token), EventFlags::IN)?;
+        }
+        epoll::add(&epoll, &stop.event, EventData::new_u64(STOP), EventFlags::IN)?;
         // The default slack, 50 µs, would stretch each pause by half.
         _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1));
         Ok(Self {
             epoll,
-            listener: Some(listener),
             accepting: true,
+            rounds: 0,
             stop,
             context,
             sockets: Slab::with_capacity(max_connections),
             max_connections,
             batch_wait: config.batch_wait,
             pacer: Pacer::default(),
-            readable: Vec::with_capacity(EVENTS + ACCEPTS_PER_ROUND),
+            readable: Vec::with_capacity(EVENTS + ACCEPTS_PER_ROUND * listeners.len()),
             turns: VecDeque::with_capacity(max_connections),
             input: vec![0; GROUP * READ_BYTES].into(),
             output: Vec::with_capacity(TURN_ROOM_BYTES),
+            listeners,
         })
     }
 
     pub fn run(mut self) {
         let mut events: Vec<Event> = Vec::with_capacity(EVENTS);
-        while self.listener.is_some() || !self.sockets.is_empty() {
+        while !self.listeners.is_empty() || !self.sockets.is_empty() {
             let quiet = self.sockets.is_empty() && self.accepting && self.context.may_rest();
             let timeout = if self.turns.is_empty() { self.context.until_sweep() } else { Duration::ZERO };
             let timeout = timeout.try_into().ok().filter(|_| !quiet);
@@ -92,7 +96,7 @@ impl<P: Protocol> Worker<P> {
             let now = Now::read();
             self.context.begin_round(now);
             let reads = self.round(&events);
-            self.context.protocol.end_round();
+            self.context.protocol.end_round(self.sockets.len(), Now::read);
             let wanted = self.pacer.wanted(now.monotonic_us);
             if wanted.is_some_and(|wanted| reads < wanted as usize) && self.turns.is_empty() {
                 std::thread::sleep(self.batch_wait);
@@ -102,14 +106,14 @@ impl<P: Protocol> Worker<P> {
 
     /// Returns how many connections it read from.
     fn round(&mut self, events: &[Event]) -> usize {
-        let mut can_accept = false;
+        let mut waiting_listeners = ArrayVec::<usize, LISTENERS>::new();
         let waiting_turns = self.turns.len();
         for event in events {
             match event.data.u64() {
-                LISTENER => can_accept = true,
+                token @ FIRST_LISTENER.. => waiting_listeners.push((token - FIRST_LISTENER) as usize),
                 STOP => {
-                    _ = epoll::delete(&self.epoll, &self.stop);
-                    self.context.start_draining();
+                    _ = epoll::delete(&self.epoll, &self.stop.event);
+                    self.context.start_draining(self.stop.cause());
                 }
                 slot => match self.sockets[slot as usize].connection.next() {
                     Next::Write => {
@@ -121,9 +125,11 @@ impl<P: Protocol> Worker<P> {
                 },
             }
         }
-        if can_accept {
-            self.accept();
-        }
+        // On a full worker the first takes all the places that come free, so they take turns at being first.
+        self.rounds = self.rounds.wrapping_add(1);
+        let first = self.rounds % waiting_listeners.len().max(1);
+        waiting_listeners.rotate_left(first);
+        waiting_listeners.into_iter().for_each(|listener| self.accept(listener));
         let reads = self.readable.len();
         for start in (0..reads).step_by(GROUP) {
             self.read_group(start..reads.min(start + GROUP));
@@ -137,18 +143,22 @@ impl<P: Protocol> Worker<P> {
         if self.context.sweep_is_due() {
             self.sweep();
         }
+        if self.context.takes_no_more() {
+            // A successor's copy of a socket would keep it in the set.
+            self.listeners.drain(..).for_each(|listener| _ = epoll::delete(&self.epoll, &listener.socket));
+        }
         reads
     }
 
-    fn accept(&mut self) {
+    fn accept(&mut self, listener: usize) {
         for _ in 0..ACCEPTS_PER_ROUND {
-            let Some(listener) = &self.listener else { return };
+            let &Listener { ref socket, is_tls } = &self.listeners[listener];
             if self.sockets.len() >= self.max_connections {
                 return self.set_accepting(false);
             }
-            match net::acceptfrom_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
+            match net::acceptfrom_with(socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
                 Ok((fd, peer)) => {
-                    let connection = Connection::new(&self.context, listener::ip_of(peer));
+                    let connection = Connection::new(&self.context, Arrival { peer: listener::ip_of(peer), is_tls });
                     self.readable.push(self.sockets.insert(Socket { fd, connection, interest: None, last_window: 0 }));
                 }
                 Err(Errno::AGAIN) => return,
@@ -160,11 +170,13 @@ impl<P: Protocol> Worker<P> {
     }
 
     fn set_accepting(&mut self, accepting: bool) {
-        if let Some(listener) = self.listener.as_ref().filter(|_| self.accepting != accepting) {
+        if self.accepting != accepting {
             let interest = if accepting { EventFlags::IN } else { EventFlags::empty() };
-            if epoll::modify(&self.epoll, listener, EventData::new_u64(LISTENER), interest).is_ok() {
-                self.accepting = accepting;
-            }
+            let watch = |(listener, token): (&Listener, u64)| {
+                epoll::modify(&self.epoll, &listener.socket, EventData::new_u64(token), interest)
+            };
+            // After a failure, the next sweep tries again.
+            self.accepting = self.listeners.iter().zip(FIRST_LISTENER..).try_for_each(watch).is_ok() && accepting;
         }
     }
 
@@ -262,8 +274,5 @@ impl<P: Protocol> Worker<P> {
         });
         self.turns.retain(|&slot| self.sockets.contains(slot));
         self.set_accepting(true);
-        if self.context.grace_is_over() {
-            self.listener = None;
-        }
     }
 }

@@ -11,11 +11,20 @@ pub const HEADERS: usize = 128;
 /// A body is skipped up to this size. Past it the request is answered and the connection closed.
 pub const BODY_BYTES: u64 = 1024 * 1024;
 
+/// A PROXY header of version 2. Clouds' balancers send about a hundred bytes. Past it the connection is closed.
+pub const PROXY_HEADER_BYTES: usize = 4096;
+
+/// All that a client sends before its TLS handshake is over. Browsers send under 3 KB.
+pub const HANDSHAKE_BYTES: usize = 16 * 1024;
+
+/// An operator's own page. It is no larger than the largest redirect.
+pub const PAGE_BYTES: usize = 64 * 1024;
+
 /// Once a connection's answers reach this size, the other connections get their turn.
 pub const TURN_BYTES: usize = 32 * 1024;
 
-/// The spare capacity that a turn needs: its share, and then the largest answer.
-pub const TURN_ROOM_BYTES: usize = TURN_BYTES + shunt_engine::limits::LOCATION_ROOM_BYTES + 1024;
+/// The spare capacity that a turn needs: its share, then the largest answer, and what TLS adds.
+pub const TURN_ROOM_BYTES: usize = TURN_BYTES + shunt_engine::limits::LOCATION_ROOM_BYTES + 4096;
 
 /// All the answers of one round.
 pub(crate) const OUTPUT_BYTES: usize = 1024 * 1024;
@@ -43,6 +52,12 @@ pub(crate) const LINGER_MS: u64 = 2000;
 
 /// When a drain starts, requests already on their way get this long to arrive.
 pub(crate) const DRAIN_GRACE_MS: u64 = 200;
+
+/// The same, when a successor serves the port. A client that asks within it is told to close, so it meets no reset.
+pub(crate) const HANDOVER_GRACE_MS: u64 = 1000;
+
+/// Sockets that one worker listens on. io_uring keeps an accept waiting on each.
+pub(crate) const LISTENERS: usize = 64;
 
 /// When no more connections fit, one that has finished no request for this long gives up its place.
 pub(crate) const CROWDED_IDLE_MS: u64 = 1000;

@@ -1,9 +1,11 @@
 //! Listening sockets, with the options that their connections inherit.
 #![allow(unsafe_code)]
 
-use std::io;
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, AddressFamily, SocketAddrAny, SocketFlags, SocketType, sockopt};
@@ -12,36 +14,91 @@ use crate::limits::KERNEL_UNSENT_BYTES;
 
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
+/// The kernel frees a killed process's ring, and the port with it, some time after the process has gone.
+const RING_TEARDOWN: Duration = Duration::from_secs(2);
 
-/// One listener for each worker, all on one port.
-pub(crate) fn bind(address: SocketAddr, count: usize) -> io::Result<(Vec<OwnedFd>, SocketAddr)> {
-    // With SO_REUSEPORT alone, a second server on this port would silently take half of the visitors.
-    let address = TcpListener::bind(address)?.local_addr()?;
-    Ok(((0..count).map(|_| shared(address)).collect::<io::Result<_>>()?, address))
+/// One address that visitors come to. Until a worker serves it, they wait in the kernel's queue.
+#[derive(Clone)]
+pub struct Port {
+    pub address: SocketAddr,
+    pub is_tls: bool,
+    /// They share the visitors. To close one resets those in its queue, so a successor takes over all of them.
+    pub sockets: Vec<Arc<OwnedFd>>,
 }
 
-pub(crate) fn has_waiting(listener: &OwnedFd) -> bool {
-    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+impl Port {
+    /// With `only_v6`, `[::]` leaves IPv4 to another port.
+    pub fn bind(address: SocketAddr, is_tls: bool, only_v6: bool) -> io::Result<Self> {
+        let start = Instant::now();
+        // With SO_REUSEPORT alone, a second server on this port would silently take half of the visitors.
+        let address = loop {
+            match bound(address, only_v6, false).and_then(|probe| address_of(&probe)) {
+                Err(cause) if cause.kind() == io::ErrorKind::AddrInUse && start.elapsed() < RING_TEARDOWN => {
+                    thread::sleep(Duration::from_millis(5));
+                }
+                probed => break probed?,
+            }
+        };
+        Ok(Self { address, is_tls, sockets: vec![shared(address, only_v6)?] })
+    }
+
+    /// From the sockets of another server's port, of which there is at least one.
+    pub fn inherit(sockets: Vec<Arc<OwnedFd>>, is_tls: bool) -> io::Result<Self> {
+        Ok(Self { address: address_of(&sockets[0])?, is_tls, sockets })
+    }
+
+    /// Adds sockets until each worker can have its own.
+    pub fn widen(&mut self, workers: usize) -> io::Result<()> {
+        let only_v6 = self.address.is_ipv6() && sockopt::ipv6_v6only(&self.sockets[0])?;
+        while self.sockets.len() < workers {
+            self.sockets.push(shared(self.address, only_v6)?);
+        }
+        Ok(())
+    }
+}
+
+/// One of a worker's sockets.
+pub(crate) struct Listener {
+    pub socket: Arc<OwnedFd>,
+    pub is_tls: bool,
+}
+
+impl Listener {
+    pub fn has_waiting(&self) -> bool {
+        poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    }
 }
 
 pub(crate) fn ip_of(peer: Option<SocketAddrAny>) -> IpAddr {
     peer.and_then(|peer| SocketAddr::try_from(peer).ok()).map_or([0; 4].into(), |peer| peer.ip())
 }
 
-fn shared(address: SocketAddr) -> io::Result<OwnedFd> {
+fn address_of(socket: &OwnedFd) -> io::Result<SocketAddr> {
+    Ok(net::getsockname(socket)?.try_into()?)
+}
+
+fn bound(address: SocketAddr, only_v6: bool, shares: bool) -> io::Result<OwnedFd> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let socket = net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
     sockopt::set_socket_reuseaddr(&socket, true)?;
-    sockopt::set_socket_reuseport(&socket, true)?;
-    sockopt::set_tcp_nodelay(&socket, true)?;
+    sockopt::set_socket_reuseport(&socket, shares)?;
+    if address.is_ipv6() {
+        sockopt::set_ipv6_v6only(&socket, only_v6)?;
+    }
     net::bind(&socket, &address)?;
+    Ok(socket)
+}
+
+fn shared(address: SocketAddr, only_v6: bool) -> io::Result<Arc<OwnedFd>> {
+    let socket = bound(address, only_v6, true)?;
+    sockopt::set_tcp_nodelay(&socket, true)?;
     net::listen(&socket, BACKLOG)?;
     set_tcp_option(&socket, libc::TCP_NOTSENT_LOWAT, KERNEL_UNSENT_BYTES);
     // Wake a worker when the request is there, not at the handshake before it.
     set_tcp_option(&socket, libc::TCP_DEFER_ACCEPT, 1);
     // The answer acknowledges the request, which saves a packet. `listen` resets this, so it comes after.
     set_tcp_option(&socket, libc::TCP_QUICKACK, 0);
-    Ok(socket)
+    Ok(socket.into())
 }
 
 /// All of these are tuning, so a sandbox that lacks one is no error.

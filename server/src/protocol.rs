@@ -2,26 +2,25 @@
 
 use std::net::IpAddr;
 
-use crate::context::Now;
+use crate::context::{Drain, Now};
 
 /// Bytes in, bytes out. One value serves all the connections of a worker.
 pub trait Protocol {
     /// What one connection remembers between reads.
-    type State: Default;
+    type State;
 
     /// A round is the work that one wake-up brought. [`Protocol::answer`] is only called inside one.
-    fn begin_round(&mut self, now: Now, draining: bool);
+    fn begin_round(&mut self, now: Now, drain: Option<Drain>);
 
-    fn end_round(&mut self) {}
+    /// The arguments are for its figures.
+    fn end_round(&mut self, _connections: usize, _clock: fn() -> Now) {}
 
     /// Whether it needs another round soon, even if nothing arrives.
     fn awaits_round(&self) -> bool {
         false
     }
 
-    fn new_state(&self, _peer: IpAddr) -> Self::State {
-        Self::State::default()
-    }
+    fn new_state(&self, arrival: Arrival) -> Self::State;
 
     /// Shows the bytes that several connections are about to be answered for, so that memory can be fetched early.
     fn anticipate<'a>(&mut self, _inputs: impl Iterator<Item = &'a [u8]>) {}
@@ -31,12 +30,26 @@ pub trait Protocol {
     fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress;
 }
 
+/// A new connection.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    pub peer: IpAddr,
+    /// Whether it came to a port for TLS.
+    pub is_tls: bool,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Progress {
     pub consumed: usize,
     /// Whether a head or a body was finished, which earns the client a new deadline.
     pub advanced: bool,
     pub then: Then,
+}
+
+impl Progress {
+    pub(crate) fn none(then: Then) -> Self {
+        Self { consumed: 0, advanced: false, then }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,8 +1,7 @@
 //! Starts a worker thread for each core, on the best driver that the kernel allows, and drains them.
 
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -11,9 +10,11 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::context::{Context, Timeouts};
+use crate::context::{Context, Drain, Timeouts};
+use crate::limits::{HANDOVER_GRACE_MS, LISTENERS, SWEEP_MS};
+use crate::listener::{Listener, Port};
 use crate::protocol::Protocol;
-use crate::{epoll, listener, uring};
+use crate::{epoll, uring};
 
 /// Descriptors that visitors cannot take, so that the log and the control port still get theirs.
 const FEWEST_RESERVED_DESCRIPTORS: usize = 256;
@@ -34,7 +35,6 @@ impl fmt::Display for Driver {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Config {
-    pub address: SocketAddr,
     pub workers: usize,
     /// `None` tries io_uring and falls back to epoll.
     pub driver: Option<Driver>,
@@ -47,10 +47,9 @@ pub struct Config {
     pub direct_descriptors: bool,
 }
 
-impl Config {
-    pub fn new(address: SocketAddr) -> Self {
+impl Default for Config {
+    fn default() -> Self {
         Self {
-            address,
             workers: thread::available_parallelism().map_or(1, usize::from),
             driver: None,
             timeouts: Timeouts::default(),
@@ -63,17 +62,29 @@ impl Config {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("cannot listen on {address}: {cause}")]
-    Listen { address: SocketAddr, cause: io::Error },
+    #[error("a worker would listen on more than {LISTENERS} sockets")]
+    Listeners,
     #[error("cannot start the {driver} driver: {cause}")]
     Driver { driver: Driver, cause: io::Error },
 }
 
+/// Tells the workers to drain.
+pub(crate) struct DrainSignal {
+    /// Becomes readable, for good, once the cause is set.
+    pub event: OwnedFd,
+    cause: OnceLock<Drain>,
+}
+
+impl DrainSignal {
+    pub fn cause(&self) -> Drain {
+        *self.cause.get().expect("it is set before the event")
+    }
+}
+
 /// What a driver is given.
 pub(crate) struct Assignment<P> {
-    pub listener: OwnedFd,
-    /// Becomes readable, for good, when the server is to drain.
-    pub stop: Arc<OwnedFd>,
+    pub listeners: Vec<Listener>,
+    pub stop: Arc<DrainSignal>,
     pub context: Context<P>,
     pub max_connections: usize,
     pub config: Config,
@@ -81,85 +92,57 @@ pub(crate) struct Assignment<P> {
 
 /// The running workers. Dropping it drains them.
 pub struct Server {
-    address: SocketAddr,
     driver: Driver,
     spare_descriptors: usize,
-    stop: Arc<OwnedFd>,
+    stop: Arc<DrainSignal>,
     threads: Vec<JoinHandle<()>>,
 }
 
-/// The kernel frees a killed process's ring, and the port with it, some time after the process has gone.
-const RING_TEARDOWN: Duration = Duration::from_secs(2);
-
-/// The bound port, before anything serves it. Visitors wait in the kernel's queue.
-pub struct Listeners {
-    config: Config,
-    sockets: Vec<OwnedFd>,
-    address: SocketAddr,
-}
-
-impl Listeners {
-    pub fn bind(config: Config) -> Result<Self, StartError> {
-        let start = Instant::now();
-        let (sockets, address) = loop {
-            match listener::bind(config.address, config.workers) {
-                Err(cause) if cause.kind() == io::ErrorKind::AddrInUse && start.elapsed() < RING_TEARDOWN => {
-                    thread::sleep(Duration::from_millis(5));
-                }
-                bound => break bound.map_err(|cause| StartError::Listen { address: config.address, cause })?,
-            }
-        };
-        Ok(Self { config, sockets, address })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// Returns once every worker serves. `protocol` is called on each worker's thread.
-    pub fn serve<P: Protocol>(self, protocol: impl Fn() -> P + Clone + Send + 'static) -> Result<Server, StartError> {
-        match Server::start_on(self.config.driver.unwrap_or(Driver::Uring), &self, protocol.clone()) {
-            Err(StartError::Driver { cause, .. }) if self.config.driver.is_none() => {
+impl Server {
+    /// Returns once every worker serves. `protocol` is called on each worker's thread. The ports close with the drain,
+    /// unless the caller keeps them.
+    pub fn start<P: Protocol>(
+        config: Config,
+        ports: &[Port],
+        protocol: impl Fn() -> P + Clone + Send + 'static,
+    ) -> Result<Self, StartError> {
+        if ports.iter().map(|port| port.sockets.len().div_ceil(config.workers)).sum::<usize>() > LISTENERS {
+            return Err(StartError::Listeners);
+        }
+        match Self::start_on(config.driver.unwrap_or(Driver::Uring), config, ports, protocol.clone()) {
+            Err(StartError::Driver { cause, .. }) if config.driver.is_none() => {
                 tracing::warn!("io_uring is not available ({cause}); falling back to epoll");
-                Server::start_on(Driver::Epoll, &self, protocol)
+                Self::start_on(Driver::Epoll, config, ports, protocol)
             }
             started => started,
         }
     }
-}
-
-impl Server {
-    /// Binds and serves.
-    pub fn start<P: Protocol>(
-        config: Config,
-        protocol: impl Fn() -> P + Clone + Send + 'static,
-    ) -> Result<Self, StartError> {
-        Listeners::bind(config)?.serve(protocol)
-    }
 
     fn start_on<P: Protocol>(
         driver: Driver,
-        &Listeners { config, ref sockets, address }: &Listeners,
+        config: Config,
+        ports: &[Port],
         protocol: impl Fn() -> P + Clone + Send + 'static,
     ) -> Result<Self, StartError> {
         let failed = |cause| StartError::Driver { driver, cause };
         let (usable, spare_descriptors) = share_descriptors();
         let wanted = config.max_connections.unwrap_or(DEFAULT_CONNECTIONS_PER_WORKER * config.workers);
         let max_connections = (wanted.min(usable) / config.workers).max(1);
-        let listeners = sockets.iter().map(OwnedFd::try_clone).collect::<io::Result<Vec<_>>>().map_err(failed)?;
-        let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?);
-        let mut server = Self { address, driver, spare_descriptors, stop, threads: Vec::new() };
+        let event = eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?;
+        let stop = Arc::new(DrainSignal { event, cause: OnceLock::new() });
+        let mut server = Self { driver, spare_descriptors, stop, threads: Vec::new() };
 
         let (report, reports) = mpsc::channel();
         let mut go_signals = Vec::new();
-        for (number, listener) in listeners.into_iter().enumerate() {
+        for number in 0..config.workers {
+            let listeners = listeners_of(number, config.workers, ports);
             let (protocol, report, stop) = (protocol.clone(), report.clone(), Arc::clone(&server.stop));
             let (go, await_go) = mpsc::channel();
             go_signals.push(go);
             let work = move || {
                 pin(number, config.workers);
                 let context = Context::new(protocol(), config.timeouts);
-                let assignment = Assignment { listener, stop, context, max_connections, config };
+                let assignment = Assignment { listeners, stop, context, max_connections, config };
                 let all_started = || report.send(Ok(())).is_ok() && await_go.recv().is_ok();
                 let ran = match driver {
                     Driver::Uring => uring::Worker::new(assignment).map(|worker| all_started().then(|| worker.run())),
@@ -175,10 +158,6 @@ impl Server {
         Ok(server)
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
     pub fn driver(&self) -> Driver {
         self.driver
     }
@@ -190,8 +169,36 @@ impl Server {
 
     /// Tells the workers to finish the requests under way and take no more. It does not wait for them.
     pub fn start_draining(&self) {
-        rustix::io::write(&self.stop, &1u64.to_ne_bytes()).expect("an eventfd takes a write");
+        self.signal(Drain::Stop);
     }
+
+    /// Leaves new visitors to the successor that serves the same ports. Returns once only requests that had begun are
+    /// left to answer.
+    pub fn hand_over(&self) {
+        self.signal(Drain::Handover);
+        let (start, most) = (Instant::now(), Duration::from_millis(HANDOVER_GRACE_MS + SWEEP_MS));
+        while start.elapsed() < most && !self.has_ended() {
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.threads.iter().all(JoinHandle::is_finished)
+    }
+
+    fn signal(&self, cause: Drain) {
+        _ = self.stop.cause.set(cause);
+        rustix::io::write(&self.stop.event, &1u64.to_ne_bytes()).expect("an eventfd takes a write");
+    }
+}
+
+fn listeners_of(worker: usize, workers: usize, ports: &[Port]) -> Vec<Listener> {
+    let mut listeners = Vec::new();
+    for &Port { ref sockets, is_tls, .. } in ports {
+        let own = sockets.iter().skip(worker).step_by(workers);
+        listeners.extend(own.map(|socket| Listener { socket: Arc::clone(socket), is_tls }));
+    }
+    listeners
 }
 
 impl Drop for Server {

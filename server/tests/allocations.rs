@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use common::{Answer, get};
 use shunt_engine::{Damage, Draft, FoldLimits, Segment, SegmentSink};
-use shunt_server::{Config, Driver, Server};
+use shunt_server::{AccessLog, Config, Driver, Server, Setup};
 
 static WORKER_CALLS: AtomicUsize = AtomicUsize::new(0);
 
@@ -61,19 +61,22 @@ fn a_redirect_allocates_nothing() {
     let combining = format!("a{}", "%CC%81".repeat(1000));
     let paths =
         ["a", "7", "7/", "7.", "long", "moved", "query?own=2&b", "CAFE%CC%81", "blog/x/y?z", "ended", &combining];
-    let requests = paths.map(get).concat() + "GET /a HTTP/1.1\r\nHost: own.example\r\nConnection: close\r\n\r\n";
+    let requests = "PROXY TCP4 192.0.2.1 10.0.0.1 1 2\r\n".to_owned()
+        + &paths.map(get).concat()
+        + "GET /a HTTP/1.1\r\nHost: own.example\r\nConnection: close\r\n\r\n";
 
     for driver in [Driver::Uring, Driver::Epoll] {
         let (mut table, mut segments) = (common::table(), Segments(0));
         let reader = table.reader();
-        let config = Config { workers: 1, driver: Some(driver), ..Config::new(([127, 0, 0, 1], 0).into()) };
+        let config = Config { workers: 1, driver: Some(driver), ..Config::default() };
+        let (port, log) = (common::port(false, 1), AccessLog::open("/dev/null".as_ref()).unwrap());
         let protocol = move || {
             IS_WORKER.set(true);
-            common::redirects(&reader)
+            common::speaker(&reader, &Default::default(), Setup { logger: Some(log.logger()), ..Setup::default() })
         };
-        let server = Server::start(config, protocol).unwrap();
+        let _server = Server::start(config, std::slice::from_ref(&port), protocol).unwrap();
         let visit = |requests: &str, step: usize| {
-            let mut stream = TcpStream::connect(server.address()).unwrap();
+            let mut stream = TcpStream::connect(port.address).unwrap();
             requests.as_bytes().chunks(step).for_each(|piece| stream.write_all(piece).unwrap());
             let mut answers = BufReader::new(stream);
             std::iter::from_fn(|| Answer::read(&mut answers, true)).filter(|answer| answer.status < 400).count()

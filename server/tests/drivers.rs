@@ -3,13 +3,13 @@
 mod common;
 
 use std::io::{BufReader, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use common::{Answer, LONG_TARGET_BYTES, NUMBERED_LINKS, get};
-use shunt_server::{Config, Driver, Now, Progress, Protocol, Redirects, Server, StartError, Timeouts};
+use common::{Answer, LONG_TARGET_BYTES, NUMBERED_LINKS, Speaker, get, tls};
+use shunt_server::{Arrival, Config, Drain, Driver, Now, Port, Progress, Protocol, Timeouts};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -47,25 +47,33 @@ on_each_driver!(
     a_drain_finishes_requests_under_way_and_takes_no_more,
     a_full_server_keeps_idle_clients_while_no_one_waits,
     a_port_in_use_is_refused,
+    one_place_serves_every_socket_of_every_port,
+    after_a_handover_the_successor_has_every_new_client,
 );
 
 fn config(driver: Driver, direct_descriptors: bool) -> Config {
     let timeouts = Timeouts { head: LONG, idle: LONG };
-    Config { workers: 1, driver: Some(driver), direct_descriptors, timeouts, ..Config::new(([127, 0, 0, 1], 0).into()) }
+    Config { workers: 1, driver: Some(driver), direct_descriptors, timeouts, ..Config::default() }
 }
 
+struct Server(shunt_server::Server, SocketAddr);
+
 fn start(config: Config) -> Server {
+    start_on(config, &[common::port(false, config.workers)])
+}
+
+fn start_on(config: Config, ports: &[Port]) -> Server {
     let reader = common::table().reader();
-    let server = Server::start(config, move || common::redirects(&reader)).unwrap();
+    let server = shunt_server::Server::start(config, ports, move || common::redirects(&reader)).unwrap();
     assert_eq!(Some(server.driver()), config.driver);
-    server
+    Server(server, ports[0].address)
 }
 
 struct Client(BufReader<TcpStream>);
 
 impl Client {
     fn of(server: &Server) -> Self {
-        let stream = TcpStream::connect(server.address()).unwrap();
+        let stream = TcpStream::connect(server.1).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -211,14 +219,18 @@ fn an_idle_connection_times_out(config: Config) {
 }
 
 /// Starts no round while a test holds the gate.
-struct Gated(Redirects, Arc<Mutex<()>>);
+struct Gated(Speaker, Arc<Mutex<()>>);
 
 impl Protocol for Gated {
-    type State = <Redirects as Protocol>::State;
+    type State = <Speaker as Protocol>::State;
 
-    fn begin_round(&mut self, now: Now, draining: bool) {
+    fn begin_round(&mut self, now: Now, drain: Option<Drain>) {
         drop(self.1.lock());
-        self.0.begin_round(now, draining);
+        self.0.begin_round(now, drain);
+    }
+
+    fn new_state(&self, arrival: Arrival) -> Self::State {
+        self.0.new_state(arrival)
     }
 
     fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress {
@@ -229,7 +241,8 @@ impl Protocol for Gated {
 fn more_input_than_the_read_buffers_hold_is_all_answered(config: Config) {
     let (reader, gate) = (common::table().reader(), Arc::new(Mutex::new(())));
     let shared = Arc::clone(&gate);
-    let server = Server::start(config, move || Gated(common::redirects(&reader), Arc::clone(&shared))).unwrap();
+    let (ports, gated) = ([common::port(false, 1)], move || Gated(common::redirects(&reader), Arc::clone(&shared)));
+    let server = Server(shunt_server::Server::start(config, &ports, gated).unwrap(), ports[0].address);
     let mut clients: Vec<Client> = (0..100).map(|_| Client::of(&server)).collect();
     for _ in 0..2 {
         clients.iter_mut().for_each(|client| client.visit(0));
@@ -279,19 +292,50 @@ fn a_drain_finishes_requests_under_way_and_takes_no_more(config: Config) {
     midway.send("GET /5 HTTP/1.1\r\n");
     behind.send(&get("long").repeat(100));
 
-    server.start_draining();
+    server.0.start_draining();
     idle.expect_end();
     let answer = midway.send("Host: s\r\n\r\n").answer();
     assert_eq!((answer.location(), answer.header("Connection")), ("/to/5", "close"));
     (0..100).for_each(|_| assert_eq!(behind.answer().location().len(), LONG_TARGET_BYTES));
     [midway, behind].iter_mut().for_each(Client::expect_end);
-    let address = server.address();
+    let address = server.1;
     drop(server);
     assert_eq!(TcpStream::connect(address).unwrap_err().kind(), ErrorKind::ConnectionRefused);
 }
 
 fn a_port_in_use_is_refused(config: Config) {
-    let (first, reader) = (start(config), common::table().reader());
-    let second = Server::start(Config { address: first.address(), ..config }, move || common::redirects(&reader));
-    assert!(matches!(second, Err(StartError::Listen { cause, .. }) if cause.kind() == ErrorKind::AddrInUse));
+    let first = start(config);
+    assert_eq!(Port::bind(first.1, false, false).err().map(|cause| cause.kind()), Some(ErrorKind::AddrInUse));
+}
+
+fn one_place_serves_every_socket_of_every_port(config: Config) {
+    let ports = [common::port(false, 3), common::port(true, 2)];
+    let server = start_on(Config { max_connections: Some(1), ..config }, &ports);
+    for number in 0..20 {
+        Client::of(&server).visit(number);
+        let client = rustls::ClientConnection::new(tls::client(&rustls::version::TLS13), tls::NAME.try_into().unwrap());
+        let mut stream = rustls::StreamOwned::new(client.unwrap(), TcpStream::connect(ports[1].address).unwrap());
+        // More than the socket takes at once.
+        stream.write_all((get("long").repeat(20) + &requests([number])).as_bytes()).unwrap();
+        let mut answers = BufReader::new(stream);
+        assert_eq!(
+            (0..21).map(|_| Answer::read(&mut answers, true).unwrap()).last().unwrap().location(),
+            format!("/to/{number}")
+        );
+    }
+}
+
+fn after_a_handover_the_successor_has_every_new_client(config: Config) {
+    let ports = [common::port(false, 2)];
+    let old = start_on(Config { workers: 2, ..config }, &ports);
+    let mut midway = Client::of(&old);
+    midway.visit(0);
+    midway.send("GET /_/ready HTTP/1.1\r\n");
+    let new = start_on(config, &ports);
+    old.0.hand_over();
+    let mut clients: Vec<Client> = (0..20).map(|_| Client::of(&new)).collect();
+    let answer = midway.send("Host: s\r\n\r\n").answer();
+    assert_eq!((answer.status, answer.header("Connection")), (200, "close"));
+    drop((midway, old));
+    clients.iter_mut().for_each(|client| client.visit(1));
 }

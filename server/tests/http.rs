@@ -5,8 +5,9 @@ mod common;
 use common::{Answer, InMemory, get};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use shunt_server::Next;
 use shunt_server::limits::{BODY_BYTES, HEAD_BYTES, HEADERS, REQUEST_TARGET_BYTES};
+use shunt_server::meter::STATUSES;
+use shunt_server::{Drain, Next, Now, Protocol};
 
 const HOST: &str = "Host: s.example\r\n";
 
@@ -45,7 +46,7 @@ fn each_kind_of_link_has_its_status_and_caching() {
         assert_eq!((answer.status, answer.location(), answer.header("Cache-Control")), (status, location, caching));
         assert_eq!(answer.header("Date"), "Fri, 15 Jan 2027 08:00:00 GMT");
     }
-    assert!(String::from_utf8(only_answer(&get("disabled")).body).unwrap().contains("Warning"));
+    assert_eq!(only_answer(&get("disabled")).body, include_bytes!("../pages/disabled.html"));
 }
 
 #[test]
@@ -187,7 +188,7 @@ fn an_idle_connection_holds_no_buffer() {
 #[test]
 fn a_draining_node_says_so_and_closes_after_the_last_request_that_it_has() {
     let mut memory = InMemory::new();
-    memory.context.start_draining();
+    memory.context.start_draining(Drain::Stop);
     memory.set_time(0);
     let output = memory.send((get(1) + &get("_/ready")).as_bytes());
     let mut rest = &output[..];
@@ -217,4 +218,18 @@ proptest! {
         prop_assert_eq!(whole.0.windows(9).filter(|start| start == b"HTTP/1.1 ").count(), pieces.len());
         prop_assert!(whole.1 && whole == memory.exchange(input.chunks(step)));
     }
+}
+
+#[test]
+fn answers_are_counted_by_status_and_a_sampled_round_times_each_of_its_own() {
+    let mut memory = InMemory::new();
+    memory.send((["a", "1", "moved", "absent"].map(get).concat() + "bad\0").as_bytes());
+    memory.context.protocol.end_round(7, || Now { monotonic_us: 300, unix_seconds: 0 });
+    let readings = memory.meters.read();
+    let counted: Vec<_> = STATUSES.into_iter().zip(readings.answers).filter(|&(_, count)| count > 0).collect();
+    assert_eq!(counted, [(301, 1), (302, 2), (400, 1), (404, 1)]);
+    assert_eq!(
+        (&readings.durations[..5], readings.duration_sum_us, readings.connections),
+        (&[0, 0, 0, 5, 0][..], 1500, 7)
+    );
 }

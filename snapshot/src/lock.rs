@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -76,6 +77,19 @@ impl Lock {
         if let Err(error) = self.0.write_all_at(text.as_bytes(), 0) {
             tracing::warn!("cannot describe this process in the lock file: {error}");
         }
+    }
+}
+
+/// A copy of the descriptor holds the same lock, so a successor takes it over with no moment at which it is free.
+impl AsFd for Lock {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl From<OwnedFd> for Lock {
+    fn from(inherited: OwnedFd) -> Self {
+        Self(inherited.into())
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use shunt_clicks::{Clicks, Config, Counting, Outbox, Retention, Running};
+use shunt_clicks::{Clicks, Config, Counting, Outbox, Parting, Recorders, Retention, Running};
 use shunt_primary::Primary;
 use shunt_replicator::Node;
 
@@ -56,14 +56,13 @@ pub fn start_outbox(settings: &Settings, node: &Arc<Node>) -> Result<(Outbox, Ru
     Ok(Outbox::start(settings.directory(), counting, spool_bytes(settings), node.clicks_sender())?)
 }
 
+pub fn start_parting(settings: &Settings, node: &Node, recorders: &Recorders) -> Result<Parting> {
+    Ok(Parting::start(settings.directory(), counting(settings, node.visitor_key().unwrap_or(0)), recorders)?)
+}
+
 fn counting(settings: &Settings, visitor_key: u64) -> Counting {
     let (geoip, bot_list) = (settings.geoip.clone(), settings.bot_list.clone());
-    Counting {
-        visitor_key: Arc::new(move || visitor_key),
-        trusted_proxies: settings.trusted_proxies(),
-        geoip,
-        bot_list,
-    }
+    Counting { visitor_key: Arc::new(move || visitor_key), geoip, bot_list }
 }
 
 fn spool_bytes(settings: &Settings) -> u64 {

@@ -8,6 +8,7 @@ mod cluster;
 mod counting;
 mod import;
 mod keys;
+mod logging;
 mod serve;
 mod service;
 mod settings;
@@ -17,8 +18,6 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 /// A redirect appliance and link shortener
 #[derive(Parser)]
@@ -56,10 +55,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    // Raft reports each message that does not arrive, ten times a second. What matters of that is said once, elsewhere.
-    let raft = if std::env::var_os("SHUNT_LOG_RAFT").is_some() { LevelFilter::INFO } else { LevelFilter::OFF };
-    let lines = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    lines.finish().with(Targets::new().with_default(LevelFilter::INFO).with_target("openraft", raft)).init();
+    logging::start();
     let done = match command {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Import(arguments) => import::run(arguments),
@@ -81,6 +77,9 @@ fn main() -> ExitCode {
         }
     };
     let Err(error) = done else { return ExitCode::SUCCESS };
-    _ = writeln!(std::io::stderr(), "error: {error:#}");
+    match logging::is_json() {
+        true => tracing::error!("{error:#}"),
+        false => _ = writeln!(std::io::stderr(), "error: {error:#}"),
+    }
     ExitCode::from(if error.is::<settings::WrongUsage>() { 2 } else { 1 })
 }

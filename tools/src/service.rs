@@ -30,9 +30,10 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(settings: Arc<Settings>, redirects: SocketAddr, control: SocketAddr) -> Result<Self> {
+    /// `redirects` is the first of the `listeners`.
+    pub fn new(settings: Arc<Settings>, redirects: SocketAddr, listeners: Vec<SocketAddr>) -> Result<Self> {
         let base_url = settings.base_url.clone().unwrap_or_else(|| BaseUrl::of_listener(redirects));
-        let (policy, screen) = (policy(&settings, &base_url, vec![redirects, control])?, Arc::new(screen(&settings)?));
+        let (policy, screen) = (policy(&settings, &base_url, listeners)?, Arc::new(screen(&settings)?));
         Ok(Self { settings, policy, base_url, screen, api: Api::default() })
     }
 

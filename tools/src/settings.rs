@@ -10,9 +10,11 @@ use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
+use shunt_certificates::Files;
 use shunt_control::BaseUrl;
 
 use crate::cluster::{Name, Peer};
+use crate::logging;
 use crate::sinks::SinkSetting;
 
 const DEFAULT_DATA: &str = "./shunt-data";
@@ -50,7 +52,7 @@ impl Place {
         let wrong =
             |error: clap::Error| WrongUsage(format!("a SHUNT_ variable is wrong: {}", error.to_string().trim_end()));
         let settings = variables.and_then(|found| Settings::from_arg_matches(&found)).map_err(wrong)?;
-        Settings { data: self.data.clone().or(settings.data), ..settings }.over_file(self.config.as_deref())
+        Ok(Settings { data: self.data.clone().or(settings.data), ..settings }.with_file(self.config.as_deref())?.0)
     }
 
     pub fn directory(&self) -> Result<PathBuf> {
@@ -59,22 +61,61 @@ impl Place {
 }
 
 /// Each field is a flag of `serve`, a variable and a key of the file.
-#[derive(Default, clap::Args, Deserialize)]
+#[derive(Clone, Default, clap::Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// The data directory [default: ./shunt-data]
     #[arg(long, env = "SHUNT_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
 
-    /// The redirect port [default: 127.0.0.1:8080]
-    #[arg(long, env = "SHUNT_LISTEN", value_name = "ADDR")]
-    #[serde(deserialize_with = "parsed")]
-    listen: Option<Address>,
+    /// The redirect port; may be repeated [default: 127.0.0.1:8080]
+    #[arg(long, env = "SHUNT_LISTEN", value_name = "ADDR", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    listen: Option<Vec<Address>>,
+
+    /// A redirect port for HTTPS; may be repeated
+    #[arg(long, env = "SHUNT_LISTEN_TLS", value_name = "ADDR", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    listen_tls: Option<Vec<Address>>,
 
     /// The control port [default: 127.0.0.1:8081]
     #[arg(long, env = "SHUNT_CONTROL", value_name = "ADDR")]
     #[serde(deserialize_with = "parsed")]
     control: Option<Address>,
+
+    /// A control port for HTTPS, with the API and the dashboard
+    #[arg(long, env = "SHUNT_CONTROL_TLS", value_name = "ADDR")]
+    #[serde(deserialize_with = "parsed")]
+    control_tls: Option<Address>,
+
+    /// A PEM file with a chain and its key, or CHAIN,KEY; read again when it changes; may be repeated
+    #[arg(long, env = "SHUNT_CERTIFICATE", value_name = "FILE", value_delimiter = '\n')]
+    pub certificate: Option<Vec<Text<Files>>>,
+
+    /// Get certificates for the added domains from this authority, and accept its terms: letsencrypt,
+    /// letsencrypt-staging or a URL
+    #[arg(long, env = "SHUNT_ACME_DIRECTORY", value_name = "URL")]
+    pub acme_directory: Option<String>,
+
+    /// Where the authority may write to
+    #[arg(long, env = "SHUNT_ACME_EMAIL", value_name = "ADDRESS")]
+    pub acme_email: Option<String>,
+
+    /// A directory with any of not-found.html, gone.html and disabled.html, in place of the built-in pages
+    #[arg(long, env = "SHUNT_PAGES", value_name = "DIR")]
+    pub pages: Option<PathBuf>,
+
+    /// A file that gets a line of JSON for each answer of the redirect port; SIGHUP opens it anew
+    #[arg(long, env = "SHUNT_ACCESS_LOG", value_name = "FILE")]
+    pub access_log: Option<PathBuf>,
+
+    /// Of the log on standard error [default: text]
+    #[arg(long, env = "SHUNT_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<logging::Format>,
+
+    /// The least that it tells of [default: info]
+    #[arg(long, env = "SHUNT_LOG_LEVEL", value_name = "LEVEL")]
+    pub log_level: Option<logging::Level>,
 
     /// Threads that serve redirects [default: one for each usable core]
     #[arg(long, env = "SHUNT_WORKERS", value_name = "N")]
@@ -117,7 +158,7 @@ pub struct Settings {
     #[arg(long, env = "SHUNT_DIRECT_DESCRIPTORS", value_name = "BOOL")]
     pub direct_descriptors: Option<bool>,
 
-    /// A proxy in front of either port, whose X-Forwarded-For is believed; may be repeated
+    /// A proxy in front of either port, whose X-Forwarded-For and PROXY header are believed; may be repeated
     #[arg(long, env = "SHUNT_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
     trusted_proxy: Option<Vec<Text<Network>>>,
 
@@ -231,16 +272,29 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Fills what is not set from the file.
-    pub fn over_file(self, path: Option<&Path>) -> Result<Self> {
-        let Some(path) = path else { return Ok(self) };
+    /// Fills what is not set from the file, which it also returns.
+    pub fn with_file(self, path: Option<&Path>) -> Result<(Self, toml::Table)> {
+        let Some(path) = path else { return Ok((self, toml::Table::new())) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let file: Self = toml::from_str(&text)
-            .map_err(|error| WrongUsage(format!("{}: {}", path.display(), error.to_string().trim_end())))?;
-        Ok(Self {
+        let wrong =
+            |error: toml::de::Error| WrongUsage(format!("{}: {}", path.display(), error.to_string().trim_end()));
+        Ok((self.over(toml::from_str(&text).map_err(wrong)?), toml::from_str(&text).map_err(wrong)?))
+    }
+
+    fn over(self, file: Self) -> Self {
+        Self {
             data: self.data.or(file.data),
             listen: self.listen.or(file.listen),
             control: self.control.or(file.control),
+            listen_tls: self.listen_tls.or(file.listen_tls),
+            control_tls: self.control_tls.or(file.control_tls),
+            certificate: self.certificate.or(file.certificate),
+            acme_directory: self.acme_directory.or(file.acme_directory),
+            acme_email: self.acme_email.or(file.acme_email),
+            pages: self.pages.or(file.pages),
+            access_log: self.access_log.or(file.access_log),
+            log_format: self.log_format.or(file.log_format),
+            log_level: self.log_level.or(file.log_level),
             workers: self.workers.or(file.workers),
             io: self.io.or(file.io),
             base_url: self.base_url.or(file.base_url),
@@ -279,11 +333,29 @@ impl Settings {
             cluster_ca: self.cluster_ca.or(file.cluster_ca),
             cluster_cert: self.cluster_cert.or(file.cluster_cert),
             cluster_cert_key: self.cluster_cert_key.or(file.cluster_cert_key),
-        })
+        }
+    }
+
+    /// The plain ones. There is at least one.
+    pub fn redirect_addresses(&self) -> Vec<SocketAddr> {
+        let given: Vec<_> = self.listen.iter().flatten().map(|address| address.0).collect();
+        if given.is_empty() { vec![(Ipv4Addr::LOCALHOST, REDIRECT_PORT).into()] } else { given }
     }
 
     pub fn redirect_address(&self) -> SocketAddr {
-        self.listen.map_or((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into(), |address| address.0)
+        self.redirect_addresses()[0]
+    }
+
+    pub fn tls_addresses(&self) -> Vec<SocketAddr> {
+        self.listen_tls.iter().flatten().map(|address| address.0).collect()
+    }
+
+    pub fn control_tls_address(&self) -> Option<SocketAddr> {
+        self.control_tls.map(|address| address.0)
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.control_tls.is_some() || !self.tls_addresses().is_empty()
     }
 
     pub fn control_address(&self) -> SocketAddr {
@@ -362,4 +434,20 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
 
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
     Text::deserialize(deserializer).map(|Text(value)| Some(value))
+}
+
+fn one_or_many<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "must be a string, or an array of them")]
+    enum Texts {
+        One(String),
+        Many(Vec<String>),
+    }
+    let texts = match Texts::deserialize(deserializer)? {
+        Texts::One(text) => vec![text],
+        Texts::Many(texts) => texts,
+    };
+    texts.iter().map(|text| text.parse().map_err(serde::de::Error::custom)).collect::<Result<_, _>>().map(Some)
 }

@@ -4,30 +4,31 @@ use std::net::Ipv6Addr;
 
 use super::builder::Builder;
 use super::classifier::{Agent, Classifier};
-use super::recorder::{CLICK, Line, Record, Recorders};
+use super::recorder::{CLICK, Record, Recorders};
 
 pub(crate) struct Folder {
     recorders: Recorders,
-    /// Each with the agents that its worker has sent, by slot.
-    lines: Vec<(Line, Box<[Agent; 256]>)>,
+    number: u64,
     turn: usize,
 }
 
 impl Folder {
+    /// It takes the workers over from any earlier folder.
     pub fn new(recorders: Recorders) -> Self {
-        Self { recorders, lines: Vec::new(), turn: 0 }
+        let mut lines = recorders.shared.lines.lock().expect("no holder panics");
+        lines.folders += 1;
+        Self { recorders: recorders.clone(), number: lines.folders, turn: 0 }
     }
 
     /// Adds one buffer, from each worker in turn. Returns whether there was one.
     pub fn fold(&mut self, classifier: &mut Classifier, builder: &mut Builder) -> bool {
-        let mut new_lines = self.recorders.shared.new_lines.lock().expect("no holder panics");
-        self.lines.extend(new_lines.drain(..).map(|line| (line, Box::new([Agent::default(); 256]))));
-        drop(new_lines);
-        for _ in 0..self.lines.len() {
-            self.turn = (self.turn + 1) % self.lines.len();
-            let (line, agents) = &mut self.lines[self.turn];
+        let mut lines = self.recorders.shared.lines.lock().expect("no holder panics");
+        let count = if lines.folders == self.number { lines.all.len() } else { 0 };
+        for _ in 0..count {
+            self.turn = (self.turn + 1) % count;
+            let line = &mut lines.all[self.turn];
             if let Ok(buffer) = line.filled.pop() {
-                fold_records(buffer.records(), agents, classifier, builder);
+                fold_records(buffer.records(), &mut line.agents, classifier, builder);
                 _ = line.emptied.push(buffer);
                 return true;
             }

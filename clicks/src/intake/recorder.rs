@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::BytesMut;
-use ipnet::IpNet;
 use rtrb::{Consumer, Producer, RingBuffer};
 use serde::{Deserialize, Serialize};
 use shunt_engine::{Hit, UnixSeconds};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::classifier::Agent;
 use crate::batch::{Name, whole};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -93,11 +93,20 @@ impl Buffer {
 pub(super) struct Line {
     pub filled: Consumer<Buffer>,
     pub emptied: Producer<Buffer>,
+    /// Those that the worker has sent, by slot.
+    pub agents: Box<[Agent; AGENT_SLOTS]>,
+}
+
+#[derive(Default)]
+pub(super) struct Lines {
+    pub all: Vec<Line>,
+    /// How many folders there have been. The lines are the latest one's.
+    pub folders: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Shared {
-    pub new_lines: Mutex<Vec<Line>>,
+    pub lines: Mutex<Lines>,
     pub shed_clicks: AtomicU64,
     pub shed_misses: AtomicU64,
 }
@@ -106,19 +115,19 @@ pub(super) struct Shared {
 #[derive(Clone)]
 pub struct Recorders {
     pub(super) shared: Arc<Shared>,
-    trusted_proxies: Arc<[IpNet]>,
     with_names: bool,
 }
 
 impl Recorders {
     /// The embedded store knows a link by its serial. Other sinks need it `with_names`.
-    pub fn new(trusted_proxies: &[IpNet], with_names: bool) -> Self {
-        Self { shared: Arc::default(), trusted_proxies: trusted_proxies.into(), with_names }
+    pub fn new(with_names: bool) -> Self {
+        Self { shared: Arc::default(), with_names }
     }
 
     pub fn recorder(&self) -> Recorder {
         let ((lent, filled), (emptied, returned)) = (RingBuffer::new(BUFFERS), RingBuffer::new(BUFFERS));
-        self.shared.new_lines.lock().expect("no holder panics").push(Line { filled, emptied });
+        let line = Line { filled, emptied, agents: Box::new([Agent::default(); _]) };
+        self.shared.lines.lock().expect("no holder panics").all.push(line);
         let mut slab = BytesMut::zeroed(BUFFERS * BUFFER_BYTES);
         let free = (0..BUFFERS).map(|_| Buffer { room: slab.split_to(BUFFER_BYTES), length: 0 }).collect();
         Recorder {
@@ -169,10 +178,6 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn trusted_proxies(&self) -> &[IpNet] {
-        &self.settings.trusted_proxies
-    }
-
     #[inline]
     pub fn begin_round(&mut self, monotonic_ms: u64, second: UnixSeconds) {
         (self.now_ms, self.second, self.visit_account) = (monotonic_ms, second, None);
@@ -207,14 +212,13 @@ impl Recorder {
 
     /// `visitor` is asked only if the visit has ended.
     #[inline(always)]
-    pub fn click<'a>(&mut self, hit: &Hit<'_>, visitor: impl FnOnce(&Self) -> Visitor<'a>) {
+    pub fn click<'a>(&mut self, hit: &Hit<'_>, visitor: impl FnOnce() -> Visitor<'a>) {
         if !self.make_room() {
             self.shed[0] += 1;
             return;
         }
         if self.visit_account != Some(hit.account) {
-            let visitor = visitor(self);
-            self.start_visit(hit.account, &visitor);
+            self.start_visit(hit.account, &visitor());
         }
         let buffer = self.current.as_mut().expect("room was made");
         if self.settings.with_names {

@@ -18,13 +18,13 @@ fn detail_is_shed_first_and_totals_last_and_all_of_it_is_counted() {
     let aim = resolver.aim(view, &visit);
     let hit = resolver.resolve(view, &visit, aim, 0, &mut Vec::new(), |_, _| {}).1.unwrap();
 
-    let (recorders, mut classifier) = (Recorders::new(&[], false), Classifier::new(1, None, None).unwrap());
+    let (recorders, mut classifier) = (Recorders::new(false), Classifier::new(1, None, None).unwrap());
     let (mut recorder, mut folder) = (recorders.recorder(), Folder::new(recorders.clone()));
     let mut send = |clicks: u64, now_ms| {
         for number in 0..clicks {
             let agent: &[u8] = if number % 4 == 0 { b"Googlebot/2.1" } else { b"X11" };
             recorder.begin_round(now_ms, START);
-            recorder.click(&hit, |_| Visitor {
+            recorder.click(&hit, || Visitor {
                 address: [192, 0, 2, 1].into(),
                 agent,
                 referrer: b"https://news.example/item",

@@ -6,6 +6,7 @@ pub(crate) mod cluster;
 mod create;
 mod domains;
 mod export;
+mod front;
 mod health;
 mod links;
 mod logged;
@@ -22,6 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::create::BatchRoom;
+pub use self::front::Front;
 pub use self::logged::{AddedClicks, LoggedClick, LoggedClicks};
 pub(crate) use self::metrics::Answers;
 use crate::gate::Gate;

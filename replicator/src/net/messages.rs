@@ -31,6 +31,8 @@ pub(crate) enum Request {
     AwaitEdges { index: u64 },
     /// For the voter with this id alone.
     Raft { to: u64, call: Box<Call> },
+    /// The next [`shunt_primary::Credential`]s after that edition.
+    Credentials { edition: u64, hops: u8 },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use shunt_engine::{Redirect, Status};
 
 use super::head::{Persistence, Refusal};
+use crate::meter::place_of;
 
 const DATE_BYTES: usize = "Fri, 25 Dec 2026 12:00:00 GMT".len();
 const USUAL_START: &[u8] = b"HTTP/1.1 302 Found\r\nDate: ";
@@ -13,48 +14,62 @@ const USUAL_END: &[u8] = b"\r\nContent-Length: 0\r\nCache-Control: private, max-
 const USUAL_BYTES: usize = USUAL_START.len() + DATE_BYTES + USUAL_END.len();
 
 /// An answer that is not a redirect.
-pub(super) struct Page {
+#[derive(Clone, Copy)]
+pub(super) struct Page<'a> {
+    /// Of its status, among those that are counted.
+    pub place: usize,
     status: &'static str,
     headers: &'static str,
-    body: &'static str,
+    body: &'a [u8],
 }
 
 macro_rules! page {
-    ($status:literal, $headers:literal, $title:literal, $text:literal) => {
+    ($code:literal $reason:literal, $kind:literal) => {
+        page!(@ $code $reason, concat!("\r\nContent-Type: ", $kind), "")
+    };
+    ($code:literal $reason:literal, $headers:literal, $title:literal, $text:literal) => {
+        page!(
+            @ $code $reason,
+            concat!("\r\nContent-Type: text/html", $headers),
+            concat!("<!doctype html><title>", $title, "</title><h1>", $title, "</h1><p>", $text, "\n")
+        )
+    };
+    (@ $code:literal $reason:literal, $headers:expr, $body:expr) => {
         Page {
-            status: $status,
-            headers: concat!(
-                "\r\nContent-Type: text/html\r\nCache-Control: no-store",
-                $headers,
-                "\r\nContent-Length: "
-            ),
-            body: concat!("<!doctype html><title>", $title, "</title><h1>", $title, "</h1><p>", $text, "\n"),
+            place: const { place_of($code) },
+            status: concat!($code, " ", $reason),
+            headers: concat!($headers, "\r\nCache-Control: no-store\r\nContent-Length: "),
+            body: $body.as_bytes(),
         }
     };
 }
 
-impl Page {
-    pub const NOT_FOUND: Self = page!("404 Not Found", "", "Not found", "No link has this address.");
-    pub const GONE: Self = page!("410 Gone", "", "Gone", "This link has ended.");
-    pub const DISABLED: Self = page!("410 Gone", "", "Warning", "This link was disabled. Where it led may be unsafe.");
-    pub const METHOD: Self = page!("405 Method Not Allowed", "\r\nAllow: GET, HEAD", "Not allowed", "Use GET or HEAD.");
-    pub const TOO_LONG: Self = page!("414 URI Too Long", "", "Too long", "The address is too long.");
-    pub const DAMAGED: Self = page!("503 Service Unavailable", "", "Unavailable", "This link cannot be read.");
-    pub const READY: Self = page!("200 OK", "", "Ready", "This node serves redirects.");
-    pub const DRAINING: Self = page!("503 Service Unavailable", "", "Not ready", "This node is stopping.");
-    pub const BEHIND: Self = page!("503 Service Unavailable", "", "Not ready", "This node is behind the primary.");
-    pub const SYNCING: Self = page!("503 Service Unavailable", "", "Not ready", "This node is fetching its links.");
+impl Page<'static> {
+    pub const NOT_FOUND: Self = page!(404 "Not Found", "text/html; charset=utf-8");
+    pub const GONE: Self = page!(410 "Gone", "text/html; charset=utf-8");
+    pub const TEXT: Self = page!(200 "OK", "text/plain");
+    pub const METHOD: Self = page!(405 "Method Not Allowed", "\r\nAllow: GET, HEAD", "Not allowed", "Use GET or HEAD.");
+    pub const TOO_LONG: Self = page!(414 "URI Too Long", "", "Too long", "The address is too long.");
+    pub const DAMAGED: Self = page!(503 "Service Unavailable", "", "Unavailable", "This link cannot be read.");
+    pub const READY: Self = page!(200 "OK", "", "Ready", "This node serves redirects.");
+    pub const DRAINING: Self = page!(503 "Service Unavailable", "", "Not ready", "This node is stopping.");
+    pub const BEHIND: Self = page!(503 "Service Unavailable", "", "Not ready", "This node is behind the primary.");
+    pub const SYNCING: Self = page!(503 "Service Unavailable", "", "Not ready", "This node is fetching its links.");
+
+    pub const fn with(self, body: &[u8]) -> Page<'_> {
+        Page { body, ..self }
+    }
 
     pub const fn refusing(refusal: Refusal) -> Self {
         match refusal {
             Refusal::BadRequest => {
-                page!("400 Bad Request", "", "Bad request", "The request is ill-formed or ambiguous.")
+                page!(400 "Bad Request", "", "Bad request", "The request is ill-formed or ambiguous.")
             }
             Refusal::TargetTooLong => Self::TOO_LONG,
             Refusal::HeadTooLarge => {
-                page!("431 Request Header Fields Too Large", "", "Too large", "The headers are too many or too large.")
+                page!(431 "Request Header Fields Too Large", "", "Too large", "The headers are too many or too large.")
             }
-            Refusal::Version => page!("505 HTTP Version Not Supported", "", "Not supported", "Use HTTP/1.1 or 1.0."),
+            Refusal::Version => page!(505 "HTTP Version Not Supported", "", "Not supported", "Use HTTP/1.1 or 1.0."),
         }
     }
 }
@@ -118,13 +133,13 @@ impl Answers {
     }
 
     #[inline]
-    pub fn page(&self, page: &Page, with_body: bool, persistence: Persistence, out: &mut Vec<u8>) {
+    pub fn page(&self, page: &Page<'_>, with_body: bool, persistence: Persistence, out: &mut Vec<u8>) {
         self.start(page.status, out);
         out.extend_from_slice(page.headers.as_bytes());
         out.extend_from_slice(itoa::Buffer::new().format(page.body.len()).as_bytes());
         end_head(persistence, out);
         if with_body {
-            out.extend_from_slice(page.body.as_bytes());
+            out.extend_from_slice(page.body);
         }
     }
 }

@@ -1,28 +1,33 @@
 //! HTTP/1.1 for the redirect port.
 
 mod answer;
+mod answerer;
 mod body;
 mod head;
+mod pages;
 mod scan;
 
 use std::net::IpAddr;
 
 use arrayvec::ArrayVec;
-use shunt_clicks::{Recorder, Visitor, client_address};
-use shunt_engine::{Aim, Freshness, Hit, Outcome, Reader, Resolver, View, ViewGuard};
+use shunt_clicks::Recorder;
+use shunt_engine::{Aim, Reader, Resolver, View, ViewGuard};
 
 use self::answer::{Answers, Page};
+pub use self::answerer::Setup;
+use self::answerer::{Answerer, Counted};
 use self::body::Body;
-use self::head::{Method, Persistence, Request};
-use crate::context::Now;
+use self::head::{Persistence, Request};
+pub use self::pages::Pages;
+use crate::context::{Drain, Now};
 use crate::limits::{GROUP, TURN_BYTES};
-use crate::protocol::{Progress, Protocol, Then};
+use crate::meter::Stopwatch;
+use crate::protocol::{Arrival, Progress, Protocol, Then};
 
 /// Lookups whose cache misses overlap. A core keeps about this many in flight.
 const BATCH: usize = 16;
 /// Requests parsed while a bucket arrives. Its record then arrives while the rest of the batch is parsed.
 const PREFETCH_LAG: usize = 3;
-const READY_PATH: &[u8] = b"_/ready";
 
 /// Answers visits from the table. It takes no lock, allocates nothing and does no I/O.
 pub struct Redirects {
@@ -30,60 +35,54 @@ pub struct Redirects {
     /// Held for a round, and never while the worker sleeps.
     view: Option<ViewGuard>,
     answerer: Answerer,
-}
-
-struct Answerer {
-    resolver: Resolver,
-    answers: Answers,
-    recorder: Option<Recorder>,
-    unix_seconds: u64,
-    draining: bool,
-    freshness: Freshness,
+    stopwatch: Stopwatch,
 }
 
 /// Where a connection is in its stream of requests.
-#[derive(Default)]
 pub struct Framing {
     body: Body,
     /// How much of an unfinished head has been looked at.
     seen_bytes: u32,
-    peer: Option<IpAddr>,
+    peer: IpAddr,
 }
 
 impl Redirects {
-    /// Call it on the thread that will use it. An ended link answers 410 for `gone_seconds`.
-    pub fn new(reader: Reader, gone_seconds: u64, recorder: Option<Recorder>) -> Self {
+    /// Call it on the thread that will use it.
+    pub fn new(reader: Reader, setup: Setup) -> Self {
         // A thread's first load allocates.
         drop(reader.load());
-        let resolver = Resolver::new(gone_seconds);
+        let resolver = Resolver::new(setup.gone_seconds);
         let (answers, freshness) = (Answers::new(), reader.freshness());
-        let answerer = Answerer { resolver, answers, recorder, unix_seconds: 0, draining: false, freshness };
-        Self { reader, view: None, answerer }
+        let answerer = Answerer { resolver, answers, setup, unix_seconds: 0, drain: None, freshness };
+        Self { reader, view: None, answerer, stopwatch: Stopwatch::default() }
     }
 }
 
 impl Protocol for Redirects {
     type State = Framing;
 
-    fn begin_round(&mut self, now: Now, draining: bool) {
+    fn begin_round(&mut self, now: Now, drain: Option<Drain>) {
         self.answerer.freshness = self.reader.freshness();
         self.view = Some(self.reader.load());
         self.answerer.answers.set_time(now.unix_seconds);
-        (self.answerer.unix_seconds, self.answerer.draining) = (now.unix_seconds, draining);
-        self.answerer.recorder.iter_mut().for_each(|it| it.begin_round(now.monotonic_us / 1000, now.unix_seconds));
+        (self.answerer.unix_seconds, self.answerer.drain) = (now.unix_seconds, drain);
+        let Setup { recorder, meter, .. } = &mut self.answerer.setup;
+        recorder.iter_mut().for_each(|it| it.begin_round(now.monotonic_us / 1000, now.unix_seconds));
+        self.stopwatch.begin_round(meter, now);
     }
 
-    fn end_round(&mut self) {
+    fn end_round(&mut self, connections: usize, clock: fn() -> Now) {
         self.view = None;
-        self.answerer.recorder.iter_mut().for_each(Recorder::end_round);
+        self.answerer.setup.recorder.iter_mut().for_each(Recorder::end_round);
+        self.stopwatch.end_round(&self.answerer.setup.meter, connections, clock);
     }
 
     fn awaits_round(&self) -> bool {
-        self.answerer.recorder.as_ref().is_some_and(Recorder::holds_clicks)
+        self.answerer.setup.recorder.as_ref().is_some_and(Recorder::holds_clicks)
     }
 
-    fn new_state(&self, peer: IpAddr) -> Framing {
-        Framing { peer: Some(peer), ..Framing::default() }
+    fn new_state(&self, arrival: Arrival) -> Framing {
+        Framing { body: Body::default(), seen_bytes: 0, peer: arrival.peer }
     }
 
     fn anticipate<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
@@ -143,7 +142,9 @@ impl Turn<'_> {
                 }
                 Err(refusal) => {
                     let with_body = !unparsed.starts_with(b"HEAD ");
-                    answerer.answers.page(&Page::refusing(refusal), with_body, Persistence::Abandon, out);
+                    let page = Page::refusing(refusal);
+                    answerer.answers.page(&page, with_body, Persistence::Abandon, out);
+                    answerer.tell(page.place, Counted::Nothing, &Request::default(), b"", self.framing.peer);
                     return Some(Then::Linger);
                 }
             }
@@ -161,13 +162,11 @@ impl Turn<'_> {
             }
             let head;
             (head, self.rest) = self.rest.split_at(request.head_bytes);
-            if answerer.draining && self.rest.is_empty() {
+            if answerer.drain.is_some() && self.rest.is_empty() {
                 request.persistence = Persistence::Abandon;
             }
-            let counted = answerer.answer(view, request, *aim, out);
-            if let Some(recorder) = &mut answerer.recorder {
-                count(recorder, counted, request, head, self.framing.peer);
-            }
+            let (place, counted) = answerer.answer(view, request, *aim, out);
+            answerer.tell(place, counted, request, head, self.framing.peer);
             (self.framing.body, self.advanced) = (request.body, true);
             match request.persistence {
                 Persistence::Close if self.rest.is_empty() => return Some(Then::Close),
@@ -202,75 +201,5 @@ impl Turn<'_> {
             return Some(Then::Incomplete);
         }
         None
-    }
-}
-
-/// What an answer adds to the figures.
-enum Counted<'a> {
-    Click(Hit<'a>),
-    Miss,
-    Nothing,
-}
-
-#[inline(always)]
-fn count(recorder: &mut Recorder, counted: Counted<'_>, request: &Request<'_>, head: &[u8], peer: Option<IpAddr>) {
-    if !request.is_repeat {
-        recorder.end_visit();
-    }
-    let sender = &request.sender;
-    match counted {
-        _ if request.method == Method::Head || sender.is_prefetch => {}
-        Counted::Click(hit) if hit.is_tracked => recorder.click(&hit, |recorder| {
-            let mut address = peer.unwrap_or([0; 4].into());
-            if sender.is_forwarded {
-                address = client_address(address, head::forwarded_for(head), recorder.trusted_proxies());
-            }
-            Visitor { address, agent: sender.agent, referrer: sender.referrer }
-        }),
-        Counted::Miss => recorder.miss(request.visit.host, request.visit.path),
-        Counted::Click(_) | Counted::Nothing => {}
-    }
-}
-
-impl Answerer {
-    #[inline]
-    fn answer<'v>(&mut self, view: &'v View, request: &Request<'_>, aim: Aim, out: &mut Vec<u8>) -> Counted<'v> {
-        let (reads, mut counted) = (matches!(request.method, Method::Get | Method::Head), Counted::Nothing);
-        let page = if request.method == Method::Pathless {
-            &Page::METHOD
-        } else if request.visit.path == READY_PATH && reads {
-            match self.freshness {
-                _ if self.draining => &Page::DRAINING,
-                Freshness::Current => &Page::READY,
-                Freshness::Behind => &Page::BEHIND,
-                Freshness::Incomplete => &Page::SYNCING,
-            }
-        } else if self.freshness == Freshness::Incomplete {
-            &Page::SYNCING
-        } else {
-            let start = out.len();
-            let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
-            let (outcome, hit) = self.resolver.resolve(view, &request.visit, aim, self.unix_seconds, out, write_head);
-            match outcome {
-                Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
-                    answer::end_head(request.persistence, out);
-                    return hit.map_or(Counted::Miss, Counted::Click);
-                }
-                Outcome::Damaged(_) => &Page::DAMAGED,
-                _ if !reads => {
-                    out.truncate(start);
-                    &Page::METHOD
-                }
-                Outcome::Gone => &Page::GONE,
-                Outcome::Disabled => &Page::DISABLED,
-                Outcome::TooLong => &Page::TOO_LONG,
-                Outcome::NotFound | Outcome::Redirect(_) => {
-                    counted = Counted::Miss;
-                    &Page::NOT_FOUND
-                }
-            }
-        };
-        self.answers.page(page, request.method != Method::Head, request.persistence, out);
-        counted
     }
 }

@@ -5,7 +5,6 @@ mod ring;
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +14,10 @@ use self::ring::{ACCEPTS, Completion, File, Operation, Ring, Send, Wait};
 use crate::connection::{Connection, Next};
 use crate::context::{Context, Now};
 use crate::limits::{GROUP, SPARE_BYTES, TURN_ROOM_BYTES};
-use crate::listener;
+use crate::listener::Listener;
 use crate::pacer::Pacer;
-use crate::protocol::Protocol;
-use crate::workers::Assignment;
+use crate::protocol::{Arrival, Protocol};
+use crate::workers::{Assignment, DrainSignal};
 
 /// The state of a receive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,12 +49,12 @@ struct Socket<S> {
 
 pub(crate) struct Worker<P: Protocol> {
     ring: Ring,
-    listener: Option<OwnedFd>,
-    /// A bit for each accept that is in the kernel.
+    listeners: Vec<Listener>,
+    /// A bit for each accept that is in the kernel. They belong to the listeners in turn.
     accepts: u64,
     /// No accept is added: one found no descriptor, or all have been cancelled.
     accepts_paused: bool,
-    stop: Arc<OwnedFd>,
+    stop: Arc<DrainSignal>,
     context: Context<P>,
     sockets: Slab<Socket<P::State>>,
     max_connections: usize,
@@ -69,12 +68,12 @@ pub(crate) struct Worker<P: Protocol> {
 
 impl<P: Protocol> Worker<P> {
     pub fn new(assignment: Assignment<P>) -> io::Result<Self> {
-        let Assignment { listener, stop, context, max_connections, config } = assignment;
+        let Assignment { listeners, stop, context, max_connections, config } = assignment;
         // A closed socket's place is counted free a moment before the kernel frees it.
-        let places = max_connections + max_connections.min(64);
+        let places = max_connections + max_connections.min(64) + listeners.len();
         Ok(Self {
             ring: Ring::new(config.direct_descriptors.then_some(places as u32))?,
-            listener: Some(listener),
+            listeners,
             accepts: 0,
             accepts_paused: false,
             stop,
@@ -92,15 +91,19 @@ impl<P: Protocol> Worker<P> {
     pub fn run(mut self) {
         let mut completions = Vec::with_capacity(8192);
         let mut wait = Wait::No;
-        self.ring.await_stop(&self.stop);
-        while self.listener.is_some() || !self.sockets.is_empty() || self.ring.has_deferred_work() {
+        self.ring.await_stop(&self.stop.event);
+        while !self.listeners.is_empty() || !self.sockets.is_empty() || self.ring.has_deferred_work() {
             self.ring.enter(wait, &mut completions);
             let now = Now::read();
             self.context.begin_round(now);
             self.round(&mut completions);
-            self.context.protocol.end_round();
+            self.context.protocol.end_round(self.open_connections(), Now::read);
             wait = self.next_wait(now);
         }
+    }
+
+    fn open_connections(&self) -> usize {
+        self.sockets.len() - self.ring.sends.iter().filter(|send| send.then_close).count()
     }
 
     fn next_wait(&mut self, now: Now) -> Wait {
@@ -187,7 +190,7 @@ impl<P: Protocol> Worker<P> {
                 self.take_turn_when_free(slot);
                 self.settle(slot);
             }
-            Operation::Stop => self.context.start_draining(),
+            Operation::Stop => self.context.start_draining(self.stop.cause()),
             Operation::Send | Operation::Quiet => {}
         }
     }
@@ -196,9 +199,10 @@ impl<P: Protocol> Worker<P> {
         self.accepts &= !(1 << completion.number);
         self.accepts_paused |= [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM].contains(&-completion.result);
         if let Ok(file) = u32::try_from(completion.result) {
+            let is_tls = self.listeners[completion.number % self.listeners.len()].is_tls;
             let slot = self.sockets.insert(Socket {
                 file: File(file),
-                connection: Connection::new(&self.context, self.ring.peer(completion.number)),
+                connection: Connection::new(&self.context, Arrival { peer: self.ring.peer(completion.number), is_tls }),
                 receiving: Armed::No,
                 keeps_up: false,
                 sending: false,
@@ -355,16 +359,22 @@ impl<P: Protocol> Worker<P> {
     }
 
     fn settle_listener(&mut self) {
-        let Some(listener) = &self.listener else { return };
-        if !self.context.grace_is_over() {
+        if self.listeners.is_empty() {
+            return;
+        }
+        if !self.context.takes_no_more() {
             let free = if self.accepts_paused { 0 } else { self.max_connections.saturating_sub(self.sockets.len()) };
-            while (self.accepts.count_ones() as usize) < free.min(ACCEPTS) {
+            // While a place is free, no listener is without an accept, whatever waits on the others.
+            let least = if free == 0 { 0 } else { self.listeners.len() };
+            while (self.accepts.count_ones() as usize) < free.min(ACCEPTS)
+                || (self.accepts.trailing_ones() as usize) < least
+            {
                 let number = self.accepts.trailing_ones() as usize;
                 self.accepts |= 1 << number;
-                self.ring.accept(listener, number);
+                self.ring.accept(&self.listeners[number % self.listeners.len()].socket, number);
             }
         } else if self.accepts == 0 {
-            (self.listener, self.accepts_paused) = (None, false);
+            (self.listeners, self.accepts_paused) = (Vec::new(), false);
         } else if !std::mem::replace(&mut self.accepts_paused, true) {
             let armed = (0..ACCEPTS).filter(|number| self.accepts >> number & 1 == 1);
             armed.for_each(|number| self.ring.cancel(Operation::Accept, number));
@@ -373,7 +383,7 @@ impl<P: Protocol> Worker<P> {
 
     fn sweep(&mut self) {
         let is_full = self.accepts_paused || self.sockets.len() >= self.max_connections;
-        let crowded = is_full && self.listener.as_ref().is_some_and(listener::has_waiting);
+        let crowded = is_full && self.listeners.iter().any(Listener::has_waiting);
         for (slot, socket) in &mut self.sockets {
             if !socket.closing && socket.connection.is_overdue(&self.context, crowded) {
                 socket.closing = true;

@@ -16,13 +16,13 @@ use io_uring::types::{DestinationSlot, Fd, Fixed, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode};
 
 use super::buffers::{self, Buffers, Filled};
-use crate::limits::OUTPUT_BYTES;
+use crate::limits::{LISTENERS, OUTPUT_BYTES};
 
 const SUBMISSIONS: u32 = 1024;
 const COMPLETIONS: u32 = 4096;
 const BUFFER_GROUP: u16 = 0;
 /// Accepts in the kernel at once. A repeating accept would tell no client's address.
-pub(super) const ACCEPTS: usize = 64;
+pub(super) const ACCEPTS: usize = LISTENERS;
 
 /// Where one accept puts its client's address: room for IPv6's, and its length.
 #[repr(C)]

@@ -1,13 +1,16 @@
 //! A table of sample links, a connection driven in memory, and a strict reader of answers.
 #![allow(dead_code)]
 
+pub mod tls;
+
 use std::io::BufRead;
 use std::net::{IpAddr, Ipv4Addr};
 
 use shunt_clicks::Recorders;
 use shunt_engine::{Code, Draft, Host, Key, Link, Reader, Rules, Status, Table, View};
 use shunt_server::limits::TURN_ROOM_BYTES;
-use shunt_server::{Connection, Context, Next, Now, Protocol, Redirects, Timeouts};
+use shunt_server::meter::Meters;
+use shunt_server::{Arrival, Connection, Context, Next, Now, Port, Protocol, Redirects, Setup, Timeouts, Wire};
 
 const PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 pub const NUMBERED_LINKS: usize = 200;
@@ -42,9 +45,23 @@ pub fn table() -> Table {
     table
 }
 
-pub fn redirects(reader: &Reader) -> Redirects {
-    let recorders = Recorders::new(&["127.0.0.0/8".parse().unwrap()], true);
-    Redirects::new(reader.clone(), u64::MAX, Some(recorders.recorder()))
+pub type Speaker = Wire<Redirects>;
+
+pub fn redirects(reader: &Reader) -> Speaker {
+    speaker(reader, &Meters::default(), Setup::default())
+}
+
+pub fn speaker(reader: &Reader, meters: &Meters, setup: Setup) -> Speaker {
+    let (proxies, meter) = (vec!["127.0.0.0/8".parse().unwrap()], meters.add());
+    let (recorder, trusted_proxies) = (Some(Recorders::new(true).recorder()), proxies.clone());
+    let setup = Setup { gone_seconds: u64::MAX, recorder, trusted_proxies, meter: meter.clone(), ..setup };
+    Wire::new(Redirects::new(reader.clone(), setup), proxies, Some(tls::server()), meter)
+}
+
+pub fn port(is_tls: bool, workers: usize) -> Port {
+    let mut port = Port::bind((PEER, 0).into(), is_tls, false).unwrap();
+    port.widen(workers).unwrap();
+    port
 }
 
 pub fn get(path: impl std::fmt::Display) -> String {
@@ -53,14 +70,17 @@ pub fn get(path: impl std::fmt::Display) -> String {
 
 /// Does for one connection what a driver does.
 pub struct InMemory {
-    pub context: Context<Redirects>,
-    pub connection: Connection<<Redirects as Protocol>::State>,
+    pub context: Context<Speaker>,
+    pub connection: Connection<<Speaker as Protocol>::State>,
+    pub meters: Meters,
 }
 
 impl InMemory {
     pub fn new() -> Self {
-        let context = Context::new(redirects(&table().reader()), Timeouts::default());
-        let mut memory = Self { connection: Connection::new(&context, PEER), context };
+        let meters = Meters::default();
+        let context = Context::new(speaker(&table().reader(), &meters, Setup::default()), Timeouts::default());
+        let mut memory =
+            Self { connection: Connection::new(&context, Arrival { peer: PEER, is_tls: false }), context, meters };
         memory.set_time(0);
         memory
     }
@@ -82,10 +102,14 @@ impl InMemory {
         }
     }
 
+    pub fn connect(&mut self, is_tls: bool) {
+        self.connection.close(&mut self.context);
+        self.connection = Connection::new(&self.context, Arrival { peer: PEER, is_tls });
+    }
+
     /// Sends the pieces on a new connection. Returns the answers, and whether the connection stays open.
     pub fn exchange<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, bool) {
-        self.connection.close(&mut self.context);
-        self.connection = Connection::new(&self.context, PEER);
+        self.connect(false);
         let answers = pieces.into_iter().flat_map(|piece| self.send(piece)).collect();
         (answers, self.connection.next() == Next::Read)
     }

@@ -153,9 +153,11 @@ fn with_client<T>(destination: &Destination, needs_data: bool, work: impl FnOnce
     let (listener, key) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, keys::random()?);
     let url = format!("http://{}", listener.local_addr()?);
     let admin_keys = AdminKeys::new([key.as_str()].into_iter().chain(keys::admin(directory)?.as_deref()));
-    let service = Service::new(Arc::clone(&settings), settings.redirect_address(), listener.local_addr()?)?;
+    let listeners = [settings.redirect_addresses(), settings.tls_addresses(), vec![listener.local_addr()?]].concat();
+    let service = Service::new(Arc::clone(&settings), settings.redirect_address(), listeners)?;
     let (_services, api, trusted_proxies) = (service.start(&primary, None)?, service.api, Vec::new());
-    let config = Config { keys: admin_keys, api, node: None, outbox: None, trusted_proxies, max_connections: 4 };
-    let _control = Control::start(listener, config)?;
+    let config =
+        Config { keys: admin_keys, api, node: None, outbox: None, front: None, trusted_proxies, max_connections: 4 };
+    let _control = Control::start(listener, None, config)?;
     work(&Client::new(&url, keys::from_variable("SHUNT_KEY")?.unwrap_or(key)))
 }

@@ -1,5 +1,6 @@
 //! Voters, edges and backups, as real processes on loopback. The fault campaign adds partitions and full disks.
 
+mod acme;
 mod backups;
 mod edges;
 mod service;
@@ -29,8 +30,7 @@ struct Cluster {
 
 impl Cluster {
     fn new(flags: &str) -> Self {
-        // No other test has this host, so a port stays free while its node is down.
-        let host = format!("127.{}.{}.{}", fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
+        let host = crate::common::own_host();
         let listeners = NAMES.map(|_| TcpListener::bind((host.as_str(), 0)).unwrap());
         Self {
             nodes: Default::default(),

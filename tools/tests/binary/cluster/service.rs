@@ -8,6 +8,8 @@ use super::{Cluster, TARGET};
 use crate::common::stand_in::{Reply, StandIn};
 use crate::common::traffic::{BROWSER, pipeline};
 use crate::common::{KEY, eventually, numbered_table, run};
+use crate::replacing;
+use rustix::process::Signal;
 
 #[test]
 fn a_forwarded_request_keeps_its_caller_and_its_address() {
@@ -122,4 +124,20 @@ fn clicks_of_every_node_arrive_once_and_outlive_the_leader_and_a_rebuild() {
     let rows: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
     let clicks = rows.lines().map(|row| serde_json::from_str::<Value>(row).unwrap()["clicks"].as_u64().unwrap());
     assert_eq!(clicks.sum::<u64>(), 701);
+}
+
+#[test]
+fn voters_and_an_edge_are_replaced_in_turn_and_the_edge_loses_no_visitor_click_or_write() {
+    let mut cluster = Cluster::of_three("");
+    cluster.start_edge(3, 0);
+    cluster.settle();
+    let _successors = [0, 1, 2, 3].map(|at| cluster.sites[at].end_holder_at_drop());
+    let replace = |at: usize| {
+        assert!(replacing::signal(&cluster[at], &cluster.sites[at], Signal::USR2).contains("has taken over"));
+        cluster.settle();
+    };
+    cluster.alias(0, "before");
+    (0..3).for_each(replace);
+    assert_eq!(cluster[1].visit("/before"), super::SERVED);
+    replacing::under_load(&cluster[3], || replace(3));
 }

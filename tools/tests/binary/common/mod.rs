@@ -1,6 +1,7 @@
 //! Starts the real binary, and talks to it over loopback.
 
 pub mod stand_in;
+pub mod tls;
 pub mod traffic;
 
 use std::collections::HashMap;
@@ -45,6 +46,22 @@ impl Site {
     pub fn data_files(&self, extension: &str) -> Vec<PathBuf> {
         let files = fs::read_dir(self.path("shunt-data")).unwrap().map(|entry| entry.unwrap().path());
         files.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+    }
+
+    /// The process that has the data, which after a takeover is no child of the test.
+    pub fn holder(&self) -> Pid {
+        let lock: Value = serde_json::from_slice(&fs::read(self.path("shunt-data/lock")).unwrap()).unwrap();
+        Pid::from_raw(lock["pid"].as_i64().unwrap() as i32).unwrap()
+    }
+
+    pub fn end_holder_at_drop(&self) -> impl Drop {
+        struct Ender<'a>(&'a Site);
+        impl Drop for Ender<'_> {
+            fn drop(&mut self) {
+                _ = rustix::process::kill_process(self.0.holder(), Signal::KILL);
+            }
+        }
+        Ender(self)
     }
 
     pub fn program(&self, program: &str) -> Command {
@@ -192,6 +209,28 @@ impl Drop for Node {
     }
 }
 
+/// Another program, killed when dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        Self(child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program())))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+/// No other test has it, so any port of it is free.
+pub fn own_host() -> String {
+    format!("127.{}.{}.{}", fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255))
+}
+
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
@@ -202,7 +241,7 @@ pub struct Answer {
 
 impl Answer {
     /// Reads to the end of the connection.
-    pub fn read(mut stream: TcpStream) -> io::Result<Self> {
+    pub fn read(mut stream: impl Read) -> io::Result<Self> {
         let mut text = String::new();
         stream.read_to_string(&mut text)?;
         let (head, body) = text.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;

@@ -1,32 +1,18 @@
 //! ClickHouse and Kafka, started on loopback in a test's own folder.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use crate::common::{Site, eventually};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::common::{Process, Site, eventually};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/binary/services");
 pub const PASSWORD: &str = "a password";
-
-/// Killed when dropped.
-pub struct Process(Child);
-
-impl Process {
-    fn start(command: &mut Command) -> Self {
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        Self(child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program())))
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Engine {
@@ -98,13 +84,18 @@ impl Kafka {
         let mut lines = BufReader::new(cluster.0.stdout.take().unwrap()).lines().map(Result::unwrap);
         let brokers = lines.next().expect("the mock cluster starts");
         let front = if front.is_empty() { String::new() } else { lines.next().unwrap() };
-        let arguments = ["-C", "-E", "-u", "-t", "shunt-clicks", "-o", "beginning", "-f", "%p %s\n", "-b", &brokers];
+        let arguments =
+            ["-C", "-E", "-u", "-t", "shunt-clicks", "-o", "beginning", "-f", "%p %k@%T %s\n", "-b", &brokers];
         let mut reader =
             Process::start(site.program("kcat").args(arguments).args(["-X", "reconnect.backoff.max.ms=500"]));
         let (messages, clicks) = (BufReader::new(reader.0.stdout.take().unwrap()), Arc::new(Mutex::new([0; 64])));
         let own = Arc::clone(&clicks);
         std::thread::spawn(move || {
-            for line in messages.lines().map_while(Result::ok) {
+            // A real broker drops the producer's retry of a message whose acknowledgement was lost, and the mock does
+            // not. Such a retry keeps its timestamp, while a row that shunt sends anew gets another, and counts.
+            let mut seen = HashSet::new();
+            let is_new = |line: &String| seen.insert(xxh3_64(line.split(' ').nth(1).unwrap().as_bytes()));
+            for line in messages.lines().map_while(Result::ok).filter(is_new) {
                 let partition: usize = line.split(' ').next().unwrap().parse().unwrap();
                 let count = line.rsplit_once(r#""clicks":"#).unwrap().1.split(',').next().unwrap();
                 own.lock().unwrap()[partition] += count.parse::<u64>().unwrap();

@@ -1,0 +1,20 @@
+//! The certificates that both ports show, chosen by the name that a client asks for.
+//!
+//! Some come from the operator's files, and are read again when those change. The primary gets the others by ACME, for
+//! the registered domains, and writes them to the log. Each node's [`Keeper`] copies them from there into its
+//! [`Certificates`].
+
+mod acme;
+mod certificate;
+mod error;
+mod files;
+mod issuer;
+mod keeper;
+mod mirror;
+mod store;
+
+pub use acme::Acme;
+pub use error::Error;
+pub use files::Files;
+pub use keeper::Keeper;
+pub use store::Certificates;

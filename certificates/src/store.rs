@@ -1,0 +1,109 @@
+//! Chooses the certificate for a handshake, and takes no lock for it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs;
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use crate::certificate::Certificate;
+use crate::error::Error;
+use crate::files::Files;
+
+#[derive(Default)]
+pub struct Certificates {
+    pub(crate) files: Vec<Files>,
+    pub(crate) given: ArcSwap<Given>,
+    pub(crate) issued: ArcSwap<HashMap<String, Certificate>>,
+    pub(crate) acme_failures: AtomicU64,
+    thumbprint: Arc<ArcSwapOption<String>>,
+}
+
+/// Those from files.
+#[derive(Default)]
+pub(crate) struct Given {
+    all: Vec<Certificate>,
+    /// Places in `all`.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl Given {
+    /// Those for the very name, and then wildcards.
+    pub fn matching(&self, name: &str) -> impl Iterator<Item = &Certificate> {
+        let wildcard = || self.by_name.get(&format!("*.{}", name.split_once('.')?.1));
+        let places = self.by_name.get(name).into_iter().chain(std::iter::once_with(wildcard).flatten());
+        places.flatten().map(|&at| &self.all[at])
+    }
+}
+
+impl Certificates {
+    pub fn open(files: Vec<Files>) -> Result<Arc<Self>, Error> {
+        let certificates = Self { files, ..Self::default() };
+        certificates.read_files().map(|()| Arc::new(certificates))
+    }
+
+    /// All of them or, after an error, none.
+    pub fn read_files(&self) -> Result<(), Error> {
+        let (all, mut by_name) = (self.files.iter().map(Files::read).collect::<Result<Vec<_>, _>>()?, HashMap::new());
+        for (at, certificate) in all.iter().enumerate() {
+            certificate.names.iter().for_each(|name| by_name.entry(name.clone()).or_insert_with(Vec::new).push(at));
+        }
+        self.given.store(Arc::new(Given { all, by_name }));
+        Ok(())
+    }
+
+    /// Each call makes new keys for session tickets. All who share the result can resume each other's sessions.
+    pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
+        let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let mut config = builder.with_cert_resolver(Arc::clone(self) as _);
+        (config.ticketer, config.session_storage) = (aws_lc_rs::Ticketer::new()?, Arc::new(NoServerSessionStorage {}));
+        // A visitor seldom needs a second connection at once.
+        config.send_tls13_tickets = 1;
+        config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        Ok(Arc::new(config))
+    }
+
+    /// Of the ACME account's key, once there is one.
+    pub fn acme_thumbprint(&self) -> &Arc<ArcSwapOption<String>> {
+        &self.thumbprint
+    }
+
+    pub fn acme_failures(&self) -> u64 {
+        self.acme_failures.load(Ordering::Relaxed)
+    }
+
+    /// By a certificate's first name, or else its file. Of several with one name, the soonest.
+    pub fn expiry_times(&self) -> BTreeMap<String, u64> {
+        let (given, issued, mut times) = (self.given.load(), self.issued.load(), BTreeMap::new());
+        let of_files = given.all.iter().zip(&self.files).map(|(certificate, files)| {
+            (certificate.names.first().cloned().unwrap_or_else(|| files.chain.display().to_string()), certificate)
+        });
+        for (name, certificate) in of_files.chain(issued.iter().map(|(name, it)| (name.clone(), it))) {
+            let time = times.entry(name).or_insert(u64::MAX);
+            *time = certificate.not_after.min(*time);
+        }
+        times
+    }
+}
+
+impl ResolvesServerCert for Certificates {
+    /// A client that names no host, or an unknown one, gets the first file's.
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let (given, issued, name) = (self.given.load(), self.issued.load(), hello.server_name().unwrap_or_default());
+        let name = name.trim_end_matches('.');
+        let mut choices = given.matching(name).chain(issued.get(name)).chain(&given.all).map(|it| &it.key);
+        choices.find(|choice| choice.key.choose_scheme(hello.signature_schemes()).is_some()).cloned()
+    }
+}
+
+impl fmt::Debug for Certificates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.expiry_times().keys()).finish()
+    }
+}

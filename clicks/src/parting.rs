@@ -1,0 +1,105 @@
+//! The clicks of workers that go on serving after their node has closed its data for a successor.
+//!
+//! They go to a spool of their own, which stays locked while it is written. Whoever has the data next takes it in.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use shunt_runtime::{Stop, background};
+use shunt_snapshot::Directory;
+
+use crate::cluster::Parcel;
+use crate::counter::{Counter, Counting};
+use crate::error::Error;
+use crate::feeder::Feeder;
+use crate::intake::Recorders;
+use crate::outbox::{PRIMARY, ToPrimary};
+use crate::pipeline::folder_in;
+use crate::running::Running;
+use crate::spool::Spool;
+
+const FOLDER: &str = "parting";
+const TICK: Duration = Duration::from_millis(250);
+
+/// Drop it after the workers.
+pub struct Parting {
+    _running: Running,
+    _lock: File,
+}
+
+/// Dropping it leaves the rest to the next start.
+pub struct TakingIn(Stop);
+
+fn failed(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+    move |cause| Error::Setting(format!("{}: {cause}", path.display()))
+}
+
+fn open_spool(folder: &Path) -> Result<Arc<Spool>, Error> {
+    Ok(Arc::new(Spool::open(Arc::new(Directory::create(folder)?), u64::MAX, 0)?))
+}
+
+impl Parting {
+    /// From now on, what the workers of `recorders` record comes here. The caller holds the lock of the directory `data`.
+    pub fn start(data: &Path, counting: Counting, recorders: &Recorders) -> Result<Self, Error> {
+        let parent = folder_in(data, FOLDER);
+        Directory::create(&parent)?;
+        let folder = parent.join(format!("{:016x}", getrandom::u64().map_err(|it| failed(&parent)(it.into()))?));
+        let spool = open_spool(&folder)?;
+        let lock = File::open(&folder).and_then(|file| file.lock().map(|()| file)).map_err(failed(&folder))?;
+        spool.cursor(PRIMARY)?;
+        let counter = Arc::new(Counter::new(counting, recorders.clone(), spool, &[])?);
+        Ok(Self { _running: Running::start(&counter, Vec::new()).map_err(Error::Thread)?, _lock: lock })
+    }
+}
+
+impl TakingIn {
+    /// For the spools that are there now. `send` returns once the parcel is in the log, which takes none twice.
+    pub fn start(
+        data: &Path,
+        send: impl FnMut(Parcel) -> Result<(), String> + Clone + Send + 'static,
+    ) -> Result<Self, Error> {
+        let (entries, stop) = (fs::read_dir(folder_in(data, FOLDER)).into_iter().flatten().flatten(), Stop::default());
+        let (mut folders, own_stop): (Vec<PathBuf>, _) = (entries.map(|entry| entry.path()).collect(), stop.clone());
+        let work = move || {
+            while !folders.is_empty() && own_stop.pause(TICK) {
+                folders.retain(|folder| match take_in(folder, send.clone(), &own_stop) {
+                    Ok(is_done) => !is_done,
+                    Err(Error::Remote(_)) => true,
+                    Err(error) => {
+                        tracing::error!("the clicks of a takeover are not counted until the next start: {error}");
+                        false
+                    }
+                });
+            }
+        };
+        background::spawn("parting", work).map_err(Error::Thread)?;
+        Ok(Self(stop))
+    }
+}
+
+impl Drop for TakingIn {
+    fn drop(&mut self) {
+        self.0.set();
+    }
+}
+
+/// Returns whether the folder is gone.
+fn take_in(
+    folder: &Path,
+    send: impl FnMut(Parcel) -> Result<(), String> + Send + 'static,
+    stop: &Stop,
+) -> Result<bool, Error> {
+    let Ok(lock) = File::open(folder) else { return Ok(!folder.exists()) };
+    if lock.try_lock().is_err() {
+        return Ok(false);
+    }
+    let mut feeder = Feeder::new(PRIMARY.into(), Box::new(ToPrimary(send)), open_spool(folder)?)?;
+    while feeder.step()? {
+        if stop.is_set() {
+            return Ok(false);
+        }
+    }
+    fs::remove_dir_all(folder).map(|()| true).map_err(failed(folder))
+}

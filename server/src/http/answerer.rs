@@ -1,0 +1,176 @@
+//! Chooses the answer to one request, and tells of it: to the clicks, the figures and the access log.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use arrayvec::ArrayVec;
+use ipnet::IpNet;
+use shunt_clicks::{Recorder, Visitor, client_address};
+use shunt_engine::{Aim, Freshness, Hit, Outcome, Resolver, Status, View};
+
+use super::answer::{self, Answers, Page};
+use super::head::{self, Method, Request};
+use super::pages::Pages;
+use crate::access_log::{Entry, Logger};
+use crate::context::Drain;
+use crate::meter::{Meter, STATUSES, place_of};
+
+const READY_PATH: &[u8] = b"_/ready";
+const CHALLENGE_PATH: &[u8] = b".well-known/acme-challenge/";
+
+/// A token and a thumbprint. Each has 43 bytes at Let's Encrypt.
+type Proof = ArrayVec<u8, 256>;
+
+/// What one worker answers by, and tells of its answers.
+#[derive(Default)]
+pub struct Setup {
+    /// How long an ended link answers 410.
+    pub gone_seconds: u64,
+    pub pages: Arc<Pages>,
+    /// Of the ACME account's key. With it, a challenge is answered from its token alone, so any node can.
+    pub acme_thumbprint: Arc<ArcSwapOption<String>>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub recorder: Option<Recorder>,
+    pub logger: Option<Logger>,
+    pub meter: Arc<Meter>,
+}
+
+pub(super) struct Answerer {
+    pub resolver: Resolver,
+    pub answers: Answers,
+    pub setup: Setup,
+    pub unix_seconds: u64,
+    pub drain: Option<Drain>,
+    pub freshness: Freshness,
+}
+
+/// What an answer adds to the clicks.
+pub(super) enum Counted<'a> {
+    Click(Hit<'a>),
+    Miss,
+    Nothing,
+}
+
+impl Answerer {
+    /// Also returns the place of its status.
+    #[inline]
+    pub fn answer<'v>(
+        &mut self,
+        view: &'v View,
+        request: &Request<'_>,
+        aim: Aim,
+        out: &mut Vec<u8>,
+    ) -> (usize, Counted<'v>) {
+        let (reads, mut counted) = (matches!(request.method, Method::Get | Method::Head), Counted::Nothing);
+        let proof;
+        let page = if request.method == Method::Pathless {
+            Page::METHOD
+        } else if request.visit.path == READY_PATH && reads {
+            match self.freshness {
+                _ if self.drain == Some(Drain::Stop) => Page::DRAINING,
+                Freshness::Current => Page::READY,
+                Freshness::Behind => Page::BEHIND,
+                Freshness::Incomplete => Page::SYNCING,
+            }
+        } else if let Some(token) = request.visit.path.strip_prefix(CHALLENGE_PATH).filter(|_| reads)
+            && let Some(made) = self.prove(token)
+        {
+            proof = made;
+            Page::TEXT.with(&proof)
+        } else if self.freshness == Freshness::Incomplete {
+            Page::SYNCING
+        } else {
+            let start = out.len();
+            let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
+            let (outcome, hit) = self.resolver.resolve(view, &request.visit, aim, self.unix_seconds, out, write_head);
+            match outcome {
+                Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
+                    answer::end_head(request.persistence, out);
+                    return (place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click));
+                }
+                Outcome::Damaged(_) => Page::DAMAGED,
+                _ if !reads => {
+                    out.truncate(start);
+                    Page::METHOD
+                }
+                Outcome::Gone => Page::GONE.with(&self.setup.pages.gone),
+                Outcome::Disabled => Page::GONE.with(&self.setup.pages.disabled),
+                Outcome::TooLong => Page::TOO_LONG,
+                Outcome::NotFound | Outcome::Redirect(_) => {
+                    counted = Counted::Miss;
+                    Page::NOT_FOUND.with(&self.setup.pages.not_found)
+                }
+            }
+        };
+        self.answers.page(&page, request.method != Method::Head, request.persistence, out);
+        (page.place, counted)
+    }
+
+    /// The key authorization of RFC 8555. It is of use only to the holder of the account's key.
+    #[cold]
+    fn prove(&self, token: &[u8]) -> Option<Proof> {
+        let (thumbprint, mut proof) = (self.setup.acme_thumbprint.load(), Proof::new());
+        let is_token =
+            !token.is_empty() && token.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+        let parts = [token, b".", thumbprint.as_ref().filter(|_| is_token)?.as_bytes()];
+        parts.iter().all(|part| proof.try_extend_from_slice(part).is_ok()).then_some(proof)
+    }
+
+    #[inline(always)]
+    pub fn tell(&mut self, place: usize, counted: Counted<'_>, request: &Request<'_>, head: &[u8], peer: IpAddr) {
+        self.setup.meter.answers[place].add(1);
+        if self.setup.logger.is_some() {
+            self.log(STATUSES[place], request, head, peer);
+        }
+        let Setup { recorder: Some(recorder), trusted_proxies, .. } = &mut self.setup else { return };
+        if !request.is_repeat {
+            recorder.end_visit();
+        }
+        let sender = &request.sender;
+        match counted {
+            _ if request.method == Method::Head || sender.is_prefetch => {}
+            Counted::Click(hit) if hit.is_tracked => recorder.click(&hit, || Visitor {
+                address: sender_of(request, head, peer, trusted_proxies),
+                agent: sender.agent,
+                referrer: sender.referrer,
+            }),
+            Counted::Miss => recorder.miss(request.visit.host, request.visit.path),
+            Counted::Click(_) | Counted::Nothing => {}
+        }
+    }
+
+    #[inline(never)]
+    fn log(&mut self, status: u16, request: &Request<'_>, head: &[u8], peer: IpAddr) {
+        let Request { visit, sender, .. } = request;
+        let entry = Entry {
+            unix_seconds: self.unix_seconds,
+            address: sender_of(request, head, peer, &self.setup.trusted_proxies).to_canonical(),
+            status,
+            method: head.split(|&byte| byte == b' ').next().unwrap_or_default(),
+            host: visit.host,
+            path: visit.path,
+            query: visit.query,
+            referrer: sender.referrer,
+            agent: sender.agent,
+        };
+        if self.setup.logger.as_mut().is_some_and(|logger| !logger.log(&entry)) {
+            self.setup.meter.unlogged.add(1);
+        }
+    }
+}
+
+#[inline(always)]
+fn sender_of(request: &Request<'_>, head: &[u8], peer: IpAddr, trusted_proxies: &[IpNet]) -> IpAddr {
+    if request.sender.is_forwarded { client_address(peer, head::forwarded_for(head), trusted_proxies) } else { peer }
+}
+
+#[inline(always)]
+fn place_of_redirect(status: Status) -> usize {
+    match status {
+        Status::Found => const { place_of(302) },
+        Status::MovedPermanently => const { place_of(301) },
+        Status::TemporaryRedirect => const { place_of(307) },
+        Status::PermanentRedirect => const { place_of(308) },
+    }
+}

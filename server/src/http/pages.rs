@@ -1,0 +1,48 @@
+//! The pages that an operator may replace.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::limits::PAGE_BYTES;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Pages {
+    pub(super) not_found: Vec<u8>,
+    pub(super) gone: Vec<u8>,
+    pub(super) disabled: Vec<u8>,
+}
+
+impl Default for Pages {
+    fn default() -> Self {
+        Self {
+            not_found: include_bytes!("../../pages/not-found.html").into(),
+            gone: include_bytes!("../../pages/gone.html").into(),
+            disabled: include_bytes!("../../pages/disabled.html").into(),
+        }
+    }
+}
+
+impl Pages {
+    /// A page that the directory lacks stays the built-in one.
+    pub fn read(directory: &Path) -> io::Result<Self> {
+        let (mut pages, mut found) = (Self::default(), 0);
+        let Self { not_found, gone, disabled } = &mut pages;
+        for (name, page) in [("not-found.html", not_found), ("gone.html", gone), ("disabled.html", disabled)] {
+            let named = |cause: io::Error| io::Error::other(format!("{name}: {cause}"));
+            let file = match std::fs::File::open(directory.join(name)) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                opened => opened.map_err(named)?,
+            };
+            page.clear();
+            if file.take(PAGE_BYTES as u64 + 1).read_to_end(page).map_err(named)? > PAGE_BYTES {
+                return Err(io::Error::other(format!("{name} has more than {PAGE_BYTES} bytes")));
+            }
+            found += 1;
+        }
+        if found == 0 {
+            Err(io::Error::other("there is no not-found.html, gone.html or disabled.html"))
+        } else {
+            Ok(pages)
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What the workers count. Each writes only its own figures, so no count needs a locked instruction.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::context::Now;
+
+pub const STATUSES: [u16; 13] = [200, 301, 302, 307, 308, 400, 404, 405, 410, 414, 431, 503, 505];
+/// The upper bounds of all but the last bucket of [`Readings::durations`].
+pub const DURATION_BOUNDS_US: [u64; 11] = [50, 100, 250, 500, 1000, 2500, 5000, 10_000, 50_000, 250_000, 1_000_000];
+const ROUNDS_PER_SAMPLE: u32 = 8;
+
+pub(crate) const fn place_of(status: u16) -> usize {
+    let mut place = 0;
+    while STATUSES[place] != status {
+        place += 1;
+    }
+    place
+}
+
+/// One thread writes it.
+#[derive(Default)]
+pub(crate) struct Count(AtomicU64);
+
+impl Count {
+    #[inline(always)]
+    pub fn add(&self, more: u64) {
+        self.0.store(self.get() + more, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// One worker's. It shares no cache line with another's.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct Meter {
+    pub(crate) answers: [Count; STATUSES.len()],
+    pub(crate) full_handshakes: Count,
+    pub(crate) resumed_handshakes: Count,
+    pub(crate) failed_handshakes: Count,
+    pub(crate) unlogged: Count,
+    connections: AtomicU64,
+    durations: [Count; DURATION_BOUNDS_US.len() + 1],
+    duration_sum_us: Count,
+}
+
+impl Meter {
+    fn answered(&self) -> u64 {
+        self.answers.iter().map(Count::get).sum()
+    }
+}
+
+/// Times some rounds. Each answer of such a round counts as having taken all of it.
+#[derive(Default)]
+pub(crate) struct Stopwatch {
+    rounds_to_skip: u32,
+    /// The time, and the answers until then.
+    started: Option<(u64, u64)>,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub fn begin_round(&mut self, meter: &Meter, now: Now) {
+        self.started = (self.rounds_to_skip == 0).then(|| (now.monotonic_us, meter.answered()));
+        self.rounds_to_skip = self.rounds_to_skip.saturating_sub(1);
+    }
+
+    #[inline]
+    pub fn end_round(&mut self, meter: &Meter, connections: usize, clock: fn() -> Now) {
+        meter.connections.store(connections as u64, Ordering::Relaxed);
+        let Some((started_us, before)) = self.started else { return };
+        let answers = meter.answered() - before;
+        if answers > 0 {
+            let took_us = clock().monotonic_us - started_us;
+            meter.durations[DURATION_BOUNDS_US.partition_point(|&bound| bound < took_us)].add(answers);
+            meter.duration_sum_us.add(answers * took_us);
+            self.rounds_to_skip = ROUNDS_PER_SAMPLE - 1;
+        }
+    }
+}
+
+/// Those of all workers, past ones too.
+#[derive(Clone, Default)]
+pub struct Meters(Arc<Mutex<Vec<Arc<Meter>>>>);
+
+pub struct Readings {
+    /// In the order of [`STATUSES`].
+    pub answers: [u64; STATUSES.len()],
+    pub durations: [u64; DURATION_BOUNDS_US.len() + 1],
+    pub duration_sum_us: u64,
+    pub connections: u64,
+    pub full_handshakes: u64,
+    pub resumed_handshakes: u64,
+    pub failed_handshakes: u64,
+    /// Answers for which the access log had no room.
+    pub unlogged: u64,
+}
+
+impl Meters {
+    pub fn add(&self) -> Arc<Meter> {
+        let meter = Arc::<Meter>::default();
+        self.0.lock().expect("no holder panics").push(Arc::clone(&meter));
+        meter
+    }
+
+    pub fn read(&self) -> Readings {
+        let meters = self.0.lock().expect("no holder panics");
+        let sum = |count: &dyn Fn(&Meter) -> &Count| meters.iter().map(|meter| count(meter).get()).sum();
+        Readings {
+            answers: std::array::from_fn(|at| sum(&|meter| &meter.answers[at])),
+            durations: std::array::from_fn(|at| sum(&|meter| &meter.durations[at])),
+            duration_sum_us: sum(&|meter| &meter.duration_sum_us),
+            connections: meters.iter().map(|meter| meter.connections.load(Ordering::Relaxed)).sum(),
+            full_handshakes: sum(&|meter| &meter.full_handshakes),
+            resumed_handshakes: sum(&|meter| &meter.resumed_handshakes),
+            failed_handshakes: sum(&|meter| &meter.failed_handshakes),
+            unlogged: sum(&|meter| &meter.unlogged),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What may lie between a socket and its protocol: a balancer's header, and TLS.
+
+mod proxy;
+mod tls;
+
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use rustls::ServerConfig;
+
+pub use self::proxy::ProxyHeader;
+use self::tls::{Session, Tls};
+use crate::context::{Drain, Now};
+use crate::meter::Meter;
+use crate::protocol::{Arrival, Progress, Protocol, Then};
+
+/// Speaks `P` on every kind of port. A plain connection pays one branch for it.
+pub struct Wire<P> {
+    inner: P,
+    trusted_proxies: Vec<IpNet>,
+    tls: Option<Tls>,
+}
+
+pub struct Layers<S> {
+    inner: S,
+    stage: Stage,
+}
+
+enum Stage {
+    Plain,
+    /// A trusted proxy may start with its header.
+    BeforeHeader {
+        is_tls: bool,
+    },
+    BeforeTls,
+    Tls(Box<Session>),
+}
+
+impl Stage {
+    fn first(is_tls: bool) -> Self {
+        if is_tls { Self::BeforeTls } else { Self::Plain }
+    }
+}
+
+impl<P: Protocol> Wire<P> {
+    /// Call it on the thread that will use it. Without `tls`, connections to a TLS port are closed.
+    pub fn new(inner: P, trusted_proxies: Vec<IpNet>, tls: Option<Arc<ServerConfig>>, meter: Arc<Meter>) -> Self {
+        Self { inner, trusted_proxies, tls: tls.map(|config| Tls::new(config, meter)) }
+    }
+
+    #[inline(never)]
+    fn answer_layered(&mut self, state: &mut Layers<P::State>, input: &[u8], out: &mut Vec<u8>) -> Progress {
+        let mut header_bytes = 0;
+        if let Stage::BeforeHeader { is_tls } = state.stage {
+            match ProxyHeader::read(input) {
+                ProxyHeader::Unfinished => return Progress::none(Then::Incomplete),
+                ProxyHeader::Invalid => return Progress::none(Then::Close),
+                ProxyHeader::Absent => {}
+                ProxyHeader::Whole { bytes, client } => {
+                    header_bytes = bytes;
+                    if let Some(peer) = client {
+                        state.inner = self.inner.new_state(Arrival { peer, is_tls });
+                    }
+                }
+            }
+            state.stage = Stage::first(is_tls);
+        }
+        let input = &input[header_bytes..];
+        if let (Stage::BeforeTls, Some(tls), Some(&first)) = (&state.stage, &self.tls, input.first()) {
+            match tls.accept(first, out) {
+                Some(session) => state.stage = Stage::Tls(session),
+                None => return Progress::none(Then::Linger),
+            }
+        }
+        let mut answer = |input: &[u8], out: &mut Vec<u8>| self.inner.answer(&mut state.inner, input, out);
+        let progress = match (&mut state.stage, &mut self.tls) {
+            (Stage::Plain, _) => answer(input, out),
+            (Stage::Tls(session), Some(tls)) => tls.answer(session, input, out, answer),
+            (_, Some(_)) => Progress::none(Then::Incomplete),
+            (_, None) => Progress::none(Then::Close),
+        };
+        Progress { consumed: header_bytes + progress.consumed, ..progress }
+    }
+}
+
+impl<P: Protocol> Protocol for Wire<P> {
+    type State = Layers<P::State>;
+
+    #[inline]
+    fn begin_round(&mut self, now: Now, drain: Option<Drain>) {
+        self.inner.begin_round(now, drain);
+    }
+
+    #[inline]
+    fn end_round(&mut self, connections: usize, clock: fn() -> Now) {
+        self.inner.end_round(connections, clock);
+    }
+
+    fn awaits_round(&self) -> bool {
+        self.inner.awaits_round()
+    }
+
+    #[inline]
+    fn new_state(&self, arrival: Arrival) -> Self::State {
+        let Arrival { peer, is_tls } = arrival;
+        let is_proxy = self.trusted_proxies.iter().any(|network| network.contains(&peer.to_canonical()));
+        let stage = if is_proxy { Stage::BeforeHeader { is_tls } } else { Stage::first(is_tls) };
+        Layers { inner: self.inner.new_state(arrival), stage }
+    }
+
+    #[inline]
+    fn anticipate<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
+        self.inner.anticipate(inputs);
+    }
+
+    #[inline(always)]
+    fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress {
+        match state.stage {
+            Stage::Plain => self.inner.answer(&mut state.inner, input, out),
+            _ => self.answer_layered(state, input, out),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! TLS around a protocol, by rustls. Unlike the rest of a redirect, rustls allocates.
+
+use std::cell::Cell;
+use std::io::{BufRead, Write};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustls::{HandshakeKind, ServerConfig, ServerConnection};
+
+use crate::limits::{HANDSHAKE_BYTES, HELD_BYTES, SPARE_BYTES, TURN_ROOM_BYTES};
+use crate::meter::{Meter, place_of};
+use crate::protocol::{Progress, Then};
+
+const HANDSHAKE_RECORD: u8 = 0x16;
+const RECORD_HEADER_BYTES: usize = 5;
+const PLAIN_RECORD_BYTES: usize = 16 * 1024;
+/// From RFC 5246.
+const RECORD_BYTES: usize = RECORD_HEADER_BYTES + PLAIN_RECORD_BYTES + 2048;
+const NOT_TLS: &[u8] =
+    b"HTTP/1.1 400 Bad Request\r\nContent-Length: 24\r\nConnection: close\r\n\r\nThis port speaks HTTPS.\n";
+
+/// One worker's.
+pub(super) struct Tls {
+    config: Arc<ServerConfig>,
+    meter: Arc<Meter>,
+    requests: Vec<u8>,
+    answers: Vec<u8>,
+    /// By all its sessions.
+    held_bytes: Rc<Cell<usize>>,
+}
+
+pub(super) struct Session {
+    connection: ServerConnection,
+    /// Decrypted, and not yet answered.
+    unread: Vec<u8>,
+    /// How the protocol's last turn ended.
+    then: Then,
+    peer_finished: bool,
+    /// What rustls was given during the handshake, which it may be holding.
+    handshake_bytes: usize,
+    held_bytes: Rc<Cell<usize>>,
+}
+
+impl Tls {
+    pub fn new(config: Arc<ServerConfig>, meter: Arc<Meter>) -> Self {
+        let (requests, answers) = (Vec::with_capacity(4 * PLAIN_RECORD_BYTES), Vec::with_capacity(TURN_ROOM_BYTES));
+        Self { config, meter, requests, answers, held_bytes: Rc::default() }
+    }
+
+    /// `first` is the client's first byte. One that speaks plain HTTP is told so.
+    pub fn accept(&self, first: u8, out: &mut Vec<u8>) -> Option<Box<Session>> {
+        if first != HANDSHAKE_RECORD {
+            self.meter.answers[const { place_of(400) }].add(1);
+            out.extend_from_slice(NOT_TLS);
+            return None;
+        }
+        let mut connection = ServerConnection::new(Arc::clone(&self.config)).ok()?;
+        // A turn bounds the answers.
+        connection.set_buffer_limit(None);
+        Some(Box::new(Session {
+            connection,
+            unread: Vec::new(),
+            then: Then::Incomplete,
+            peer_finished: false,
+            handshake_bytes: 0,
+            held_bytes: Rc::clone(&self.held_bytes),
+        }))
+    }
+
+    /// Takes a turn. It leaves a part of a record unconsumed, so that it counts towards the worker's memory.
+    pub fn answer(
+        &mut self,
+        session: &mut Session,
+        input: &[u8],
+        out: &mut Vec<u8>,
+        answer: impl FnOnce(&[u8], &mut Vec<u8>) -> Progress,
+    ) -> Progress {
+        let (was_handshaking, held_before) = (session.connection.is_handshaking(), session.held());
+        let mut rest = input;
+        let progress = self.take_turn(session, &mut rest, answer);
+        if was_handshaking && !session.connection.is_handshaking() {
+            let is_resumed = session.connection.handshake_kind() == Some(HandshakeKind::Resumed);
+            if is_resumed { &self.meter.resumed_handshakes } else { &self.meter.full_handshakes }.add(1);
+            session.handshake_bytes = 0;
+        } else if was_handshaking && progress.is_none() {
+            self.meter.failed_handshakes.add(1);
+        }
+        self.held_bytes.set(self.held_bytes.get() + session.held() - held_before);
+
+        let (advanced, then) = progress.map_or((false, Then::Linger), |progress| (progress.advanced, progress.then));
+        let then = match then {
+            Then::Close if !rest.is_empty() => Then::Linger,
+            Then::Close | Then::Linger => then,
+            _ if self.held_bytes.get() > HELD_BYTES && session.held() > SPARE_BYTES => Then::Linger,
+            Then::Yield => then,
+            _ if session.peer_finished => Then::Close,
+            _ if first_record(rest).is_some() => Then::Yield,
+            _ if !rest.is_empty() => Then::Incomplete,
+            _ => then,
+        };
+        if matches!(then, Then::Close | Then::Linger) {
+            session.connection.send_close_notify();
+        }
+        while session.connection.wants_write() {
+            session.connection.write_tls(out).expect("it goes to memory");
+        }
+        Progress { consumed: input.len() - rest.len(), advanced, then }
+    }
+
+    /// `None` when the client has broken the protocol.
+    fn take_turn(
+        &mut self,
+        session: &mut Session,
+        input: &mut &[u8],
+        answer: impl FnOnce(&[u8], &mut Vec<u8>) -> Progress,
+    ) -> Option<Progress> {
+        self.requests.clear();
+        if session.then != Then::Yield {
+            let had_input = !input.is_empty();
+            session.decrypt(input, &mut self.requests)?;
+            if self.requests.is_empty() {
+                // Records with no request in them must not keep a connection open for ever.
+                return Some(Progress::none(if had_input { Then::Incomplete } else { session.then }));
+            }
+        }
+        self.answers.clear();
+        let progress = if session.unread.is_empty() {
+            let progress = answer(&self.requests, &mut self.answers);
+            session.unread.extend_from_slice(&self.requests[progress.consumed..]);
+            progress
+        } else {
+            session.unread.extend_from_slice(&self.requests);
+            let progress = answer(&session.unread, &mut self.answers);
+            session.unread.drain(..progress.consumed);
+            if session.unread.is_empty() {
+                session.unread = Vec::new();
+            }
+            progress
+        };
+        session.then = progress.then;
+        session.connection.writer().write_all(&self.answers).ok().map(|()| progress)
+    }
+}
+
+impl Session {
+    /// Takes whole records, about as many bytes as the largest has.
+    fn decrypt(&mut self, input: &mut &[u8], requests: &mut Vec<u8>) -> Option<()> {
+        let least_left = input.len().saturating_sub(PLAIN_RECORD_BYTES);
+        while let Some(mut record) = first_record(input).filter(|_| input.len() > least_left && !self.peer_finished) {
+            *input = &input[record.len()..];
+            if self.connection.is_handshaking() {
+                self.handshake_bytes += record.len();
+                (self.handshake_bytes <= HANDSHAKE_BYTES).then_some(())?;
+            }
+            while !record.is_empty() {
+                self.connection.read_tls(&mut record).ok().filter(|&bytes| bytes > 0)?;
+                self.peer_finished = self.connection.process_new_packets().ok()?.peer_has_closed();
+            }
+            let mut reader = self.connection.reader();
+            while let Ok(plain @ [_, ..]) = reader.fill_buf() {
+                requests.extend_from_slice(plain);
+                let bytes = plain.len();
+                reader.consume(bytes);
+            }
+        }
+        Some(())
+    }
+
+    fn held(&self) -> usize {
+        self.unread.capacity() + self.handshake_bytes
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.held_bytes.set(self.held_bytes.get() - self.held());
+    }
+}
+
+/// Once it is whole. Of one that claims too many bytes it is the header, which rustls refuses.
+fn first_record(input: &[u8]) -> Option<&[u8]> {
+    let &[.., high, low] = input.first_chunk::<RECORD_HEADER_BYTES>()?;
+    let bytes = RECORD_HEADER_BYTES + usize::from(u16::from_be_bytes([high, low]));
+    input.get(..if bytes <= RECORD_BYTES { bytes } else { RECORD_HEADER_BYTES })
+}

@@ -1,0 +1,198 @@
+//! All that runs under one plan. Its workers can go on serving after it has closed the data for a successor.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Context, Result};
+use shunt_certificates::Keeper;
+use shunt_clicks::{Outbox, Parting, Recorders, TakingIn};
+use shunt_control::{AdminKeys, Control, Front, Tls};
+use shunt_replicator::{Error, Node, Role};
+use shunt_server::meter::Meters;
+use shunt_server::{AccessLog, LogWriter, Redirects, Server, Setup, Wire};
+
+use super::plan::{Plan, is_stdin};
+use super::sockets::Sockets;
+use crate::service::Service;
+use crate::{cluster, counting, import, keys, logging};
+
+/// What the generations of one process have in common.
+#[derive(Clone)]
+pub struct Common {
+    /// Lets `--data` commands reach this process, however it was given its admin key.
+    pub local_key: String,
+    pub meters: Meters,
+    pub reload_failed: Arc<AtomicBool>,
+}
+
+/// Which lists to import before serving.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Imports {
+    All,
+    /// Standard input has been read by then.
+    Files,
+    None,
+}
+
+/// Dropped in this order: the last clicks need the node, to reach the primary.
+pub struct Generation {
+    pub plan: Plan,
+    pub sockets: Sockets,
+    /// Until the control port opens.
+    waiting: Option<shunt_control::Config>,
+    control: Option<Control>,
+    keeper: Keeper,
+    workers: Workers,
+    taking_in: TakingIn,
+    outbox: Option<shunt_clicks::Running>,
+    running: shunt_replicator::Running,
+    node: Arc<Node>,
+}
+
+/// Dropped in this order, as the others take what the workers leave.
+pub struct Workers {
+    pub server: Server,
+    recorders: Option<Recorders>,
+    parting: Option<Parting>,
+    access_log: Option<(AccessLog, LogWriter)>,
+}
+
+impl Generation {
+    /// Serves redirects, but not yet the API. The caller holds the directory's lock.
+    pub fn start(plan: Plan, sockets: &mut Sockets, common: &Common, imports: Imports) -> Result<Self> {
+        let (settings, directory) = (&plan.settings, plan.settings.directory());
+        logging::set(settings.log_format, settings.log_level);
+        let (role, admin_key) = (cluster::role(settings)?, keys::admin_or_new(directory)?);
+        warn_of(&plan, &role);
+        let keys = AdminKeys::new([admin_key.as_str(), &common.local_key]);
+        let config =
+            cluster::config(settings, role, sockets.control_address(), vec![admin_key, common.local_key.clone()])?;
+        let node = Node::open(config, |writer| {
+            let Some(files) = settings.import.as_ref().filter(|_| imports != Imports::None) else { return Ok(()) };
+            let mut files = files.iter().filter(|file| imports == Imports::All || !is_stdin(file));
+            let imported = files.try_for_each(|file| import::before_serving(file, writer));
+            writer.settle();
+            imported
+        })?;
+
+        let (outbox, outbox_threads) =
+            (!node.is_single()).then(|| counting::start_outbox(settings, &node)).transpose()?.unzip();
+        let service = Service::new(Arc::clone(settings), sockets.redirects[0].address, sockets.addresses())?;
+        let (api, own) = (service.api.clone(), Arc::downgrade(&node));
+        let running = match node.start(Box::new(move |primary| service.start(primary, own.upgrade()))) {
+            // It may be wrong usage, which has an exit status of its own.
+            Err(Error::Services(error)) => return Err(error),
+            started => started?,
+        };
+        let keeper = Keeper::start(&plan.certificates, &node, directory, plan.acme.clone())?;
+        let taking_in = TakingIn::start(directory, node.clicks_sender())?;
+        let workers = Workers::start(&plan, sockets, common, &node, outbox.as_ref())?;
+
+        let front = Front {
+            meters: common.meters.clone(),
+            certificates: Arc::clone(&plan.certificates),
+            reload_failed: Arc::clone(&common.reload_failed),
+        };
+        let config = shunt_control::Config {
+            keys,
+            api,
+            node: Some(Arc::clone(&node)),
+            outbox,
+            front: Some(front),
+            trusted_proxies: settings.trusted_proxies(),
+            max_connections: workers.server.spare_descriptors() / 2,
+        };
+        let (sockets, waiting, outbox) = (sockets.clone(), Some(config), outbox_threads);
+        Ok(Self { plan, sockets, waiting, control: None, keeper, workers, taking_in, outbox, running, node })
+    }
+
+    /// Once no earlier workers answer from their old table: an acknowledged write is served at once.
+    pub fn open_control(&mut self) -> Result<()> {
+        let (listener, tls) = self.sockets.control_listeners()?;
+        let with_config = |listener| self.plan.certificates.server_config().map(|config| Tls { listener, config });
+        let config = self.waiting.take().expect("it opens once");
+        self.control = Some(Control::start(listener, tls.map(with_config).transpose()?, config)?);
+        Ok(())
+    }
+
+    pub fn ready_line(&self) -> String {
+        let ((ports, tls), io) = (self.sockets.describe(), self.workers.server.driver());
+        let (workers, links) = (self.plan.server_config().workers, self.node.reader().load().links());
+        format!("ready {ports} io={io} workers={workers} links={links}{tls}")
+    }
+
+    /// What a reload does when the settings are the same.
+    pub fn refresh(&self) -> Result<()> {
+        self.keeper.retry();
+        let reopened = self.workers.access_log.iter().try_for_each(|(log, _)| log.reopen());
+        reopened.context("cannot open the access log")
+    }
+
+    /// From now on its clicks wait for whoever has the data next. After an error nothing has changed.
+    pub fn divert_clicks(&mut self) -> Result<()> {
+        let start = |recorders| counting::start_parting(&self.plan.settings, &self.node, recorders);
+        self.workers.parting = self.workers.recorders.as_ref().map(start).transpose()?;
+        Ok(())
+    }
+
+    /// Closes the data. Control connections wait in the kernel's queue, and the workers go on.
+    pub fn make_way(self) -> Workers {
+        self.running.hand_over();
+        drop((self.control, self.keeper, self.taking_in, self.outbox));
+        self.running.make_way();
+        self.workers
+    }
+
+    pub fn stop(self) {
+        // With no other copy, the ports close as the workers and the API let go of them.
+        drop(self.sockets);
+        self.workers.server.start_draining();
+        self.running.hand_over();
+    }
+}
+
+impl Workers {
+    fn start(
+        plan: &Plan,
+        sockets: &mut Sockets,
+        common: &Common,
+        node: &Node,
+        outbox: Option<&Outbox>,
+    ) -> Result<Self> {
+        let (settings, config) = (&plan.settings, plan.server_config());
+        let recorders = outbox.map(|outbox| outbox.recorders().clone());
+        let recorders =
+            recorders.or_else(|| Some(node.clicks()?.recorders().clone())).filter(|_| settings.clicks.unwrap_or(true));
+        let open = |file: &_| AccessLog::open(file).and_then(|log| log.start_writing().map(|writer| (log, writer)));
+        let access_log = settings.access_log.as_deref().map(open).transpose().context("cannot open the access log")?;
+        let has_tls = sockets.redirects.iter().any(|port| port.is_tls);
+        let tls = has_tls.then(|| plan.certificates.server_config()).transpose()?;
+
+        let (plan, reader, meters) = (plan.clone(), node.reader().clone(), common.meters.clone());
+        let (own_recorders, log) = (recorders.clone(), access_log.as_ref().map(|(log, _)| log.clone()));
+        let protocol = move || {
+            let (meter, trusted_proxies) = (meters.add(), plan.settings.trusted_proxies());
+            let setup = Setup {
+                gone_seconds: plan.settings.gone_seconds(),
+                pages: Arc::clone(&plan.pages),
+                acme_thumbprint: Arc::clone(plan.certificates.acme_thumbprint()),
+                trusted_proxies: trusted_proxies.clone(),
+                recorder: own_recorders.as_ref().map(Recorders::recorder),
+                logger: log.as_ref().map(AccessLog::logger),
+                meter: Arc::clone(&meter),
+            };
+            Wire::new(Redirects::new(reader.clone(), setup), trusted_proxies, tls.clone(), meter)
+        };
+        sockets.widen(config.workers)?;
+        Ok(Self { server: Server::start(config, &sockets.redirects, protocol)?, recorders, parting: None, access_log })
+    }
+}
+
+fn warn_of(plan: &Plan, role: &Role) {
+    if matches!(role, Role::Edge(_)) && plan.settings.sink.is_some() {
+        tracing::warn!("an edge feeds no sink; its clicks go to the primary's");
+    }
+    if !matches!(role, Role::Single) && plan.acme.is_some() && plan.settings.cluster_cert.is_none() {
+        tracing::warn!("with no --cluster-cert, the keys of certificates go between nodes unencrypted");
+    }
+}
