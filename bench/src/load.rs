@@ -18,6 +18,8 @@ pub enum Work {
     KeepAlive,
     Pipelined,
     NewConnection,
+    TlsFull,
+    TlsResumed,
     Misses,
     OneLink,
     /// Only for the cost of a click.
@@ -26,13 +28,23 @@ pub enum Work {
 }
 
 impl Work {
-    pub const ALL: [Self; 5] = [Self::KeepAlive, Self::Pipelined, Self::NewConnection, Self::Misses, Self::OneLink];
+    pub const ALL: [Self; 7] = [
+        Self::KeepAlive,
+        Self::Pipelined,
+        Self::NewConnection,
+        Self::TlsFull,
+        Self::TlsResumed,
+        Self::Misses,
+        Self::OneLink,
+    ];
 
     pub fn title(self) -> &'static str {
         match self {
             Self::KeepAlive => "keep-alive",
             Self::Pipelined => "pipelined 16",
             Self::NewConnection => "a new connection per request",
+            Self::TlsFull => "a full TLS 1.3 handshake per request",
+            Self::TlsResumed => "a resumed TLS 1.3 session per request",
             Self::Misses => "misses only, pipelined 16",
             Self::OneLink => "one link only, pipelined 16",
             Self::Visitors => "keep-alive, each from another visitor",
@@ -44,6 +56,10 @@ impl Work {
         !matches!(self, Self::Misses | Self::OneLink)
     }
 
+    pub fn is_tls(self) -> bool {
+        matches!(self, Self::TlsFull | Self::TlsResumed)
+    }
+
     pub fn request(self, code: &str) -> String {
         if self == Self::Visitors {
             let mut rng = fastrand::Rng::with_seed(code.bytes().fold(0, |seed, byte| seed << 8 | u64::from(byte)));
@@ -53,7 +69,7 @@ impl Work {
                  Referer: https://news{referrer}.example/item\r\nX-Forwarded-For: 10.{b}.{c}.{d}\r\n\r\n"
             );
         }
-        let connection = if self == Self::NewConnection { "close" } else { "keep-alive" };
+        let connection = if self == Self::NewConnection || self.is_tls() { "close" } else { "keep-alive" };
         format!(
             "GET /{code} HTTP/1.1\r\nHost: s.example\r\nUser-Agent: {BROWSER}\r\nAccept: */*\r\n\
              Referer: https://news.example/item\r\nConnection: {connection}\r\n\r\n"
@@ -65,7 +81,7 @@ impl Work {
     }
 
     fn depth(self) -> usize {
-        if matches!(self, Self::KeepAlive | Self::NewConnection | Self::Visitors) { 1 } else { 16 }
+        if matches!(self, Self::Pipelined | Self::Misses | Self::OneLink) { 16 } else { 1 }
     }
 }
 
@@ -108,13 +124,15 @@ impl Load {
     }
 
     pub fn apply(&self, machine: &Machine, server: &Running, seconds: u32) -> Result<Sample> {
+        let url =
+            if self.work.is_tls() { format!("https://{}", server.tls) } else { format!("http://{}", server.address) };
         let before = server.cpu()?;
         let report = output_of(
             machine
                 .on_client_core(&machine.wrk)
                 .args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout", "10s", "-s"])
                 .arg(&self.script)
-                .args([&format!("http://{}", server.address), "--"])
+                .args([&url, "--"])
                 .arg(&self.requests)
                 .args(
                     [self.work.request_bytes() * self.work.depth(), fastrand::usize(..1 << 30)].map(|n| n.to_string()),

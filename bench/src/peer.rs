@@ -41,7 +41,14 @@ impl Files {
         let files = Self { folder: folder.to_owned(), table: folder.join("links.tsv") };
         fs::write(&files.table, lines(|Link { code, target }| format!("/{code}\t{target}\n")))?;
         fs::write(folder.join("nginx.map"), lines(|Link { code, target }| format!("/{code} \"{target}\";\n")))?;
+        let made = rcgen::generate_simple_self_signed(["s.example".to_owned()])?;
+        fs::write(files.certificate(), made.cert.pem() + &made.signing_key.serialize_pem())?;
         Ok(files)
+    }
+
+    /// With its ECDSA key, on P-256.
+    fn certificate(&self) -> PathBuf {
+        self.folder.join("certificate.pem")
     }
 
     pub fn data(&self, driver: Driver) -> PathBuf {
@@ -59,7 +66,7 @@ impl Peer {
         }
     }
 
-    /// Returns at the first redirect. Only the floor depends on `work`.
+    /// Returns at the first redirect. `work` decides on TLS, and on the floor's answers.
     pub fn start(self, machine: &Machine, files: &Files, work: Work, first: &Link) -> Result<Running> {
         self.start_with(machine, files, work, first, &[])
     }
@@ -73,18 +80,19 @@ impl Peer {
         first: &Link,
         variables: &[(&str, &str)],
     ) -> Result<Running> {
-        let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-        let (address, control) = (free[0].local_addr()?, free[1].local_addr()?);
+        let bind = || TcpListener::bind("127.0.0.1:0");
+        let free = [bind()?, bind()?, bind()?];
+        let (address, control, tls) = (free[0].local_addr()?, free[1].local_addr()?, free[2].local_addr()?);
         drop(free);
         let log = files.folder.join("server.log");
-        let mut command = self.command(machine, files, work, address)?;
+        let mut command = self.command(machine, files, work, address, tls)?;
         command
             .env("SHUNT_CONTROL", control.to_string())
             .env("SHUNT_ADMIN_KEY", ADMIN_KEY)
             .envs(variables.iter().copied());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let started = Instant::now();
-        let mut running = Running { peer: self, child: command.spawn()?, address, control, start_seconds: 0.0 };
+        let mut running = Running { peer: self, child: command.spawn()?, address, control, tls, start_seconds: 0.0 };
         while !visit(address, work, &first.code).is_ok_and(|(_, location)| location.is_some()) {
             let alive = running.child.try_wait()?.is_none() && started.elapsed() < START_TIME;
             ensure!(alive, "{} did not start:\n{}", self.name(machine), fs::read_to_string(&log)?);
@@ -94,11 +102,28 @@ impl Peer {
         Ok(running)
     }
 
-    fn command(self, machine: &Machine, files: &Files, work: Work, address: SocketAddr) -> Result<Command> {
+    fn command(
+        self,
+        machine: &Machine,
+        files: &Files,
+        work: Work,
+        address: SocketAddr,
+        tls: SocketAddr,
+    ) -> Result<Command> {
+        // wrk resumes whenever it has been given a ticket.
+        let (resumes, certificate) = (work == Work::TlsResumed, files.certificate().display().to_string());
+        let nginx_tls = format!(
+            "listen {tls} ssl backlog=4096 deferred; ssl_protocols TLSv1.3; ssl_session_tickets {};\n\
+             ssl_certificate {certificate}; ssl_certificate_key {certificate};",
+            if resumes { "on" } else { "off" }
+        );
+        let shunt_tls =
+            ["--listen-tls", &tls.to_string(), "--certificate", &certificate, "--tls-resumption", &resumes.to_string()];
         let configured = |template: &str| {
             let path = files.folder.join(format!("{}.conf", address.port()));
             let text = template
                 .replace("@FOLDER@", &files.folder.to_string_lossy())
+                .replace("@TLS@", if work.is_tls() { &nginx_tls } else { "" })
                 .replace("@ADDRESS@", &address.to_string());
             fs::write(&path, text).map(|()| path)
         };
@@ -112,6 +137,7 @@ impl Peer {
             Self::Shunt(driver) => command
                 .args(["serve", "--listen", &address.to_string()])
                 .args(["--io", &driver.to_string()])
+                .args(shunt_tls.iter().filter(|_| work.is_tls()))
                 .env("SHUNT_DATA", files.data(driver)),
             Self::Floor(driver) => command
                 .args(["floor", &address.to_string(), &work.request_bytes().to_string()])
@@ -131,6 +157,8 @@ pub struct Running {
     pub address: SocketAddr,
     /// Only shunt listens on it.
     pub control: SocketAddr,
+    /// Open only for a load with TLS.
+    pub tls: SocketAddr,
     pub start_seconds: f64,
 }
 
@@ -157,12 +185,15 @@ impl Running {
 
     /// Clicks counted, those of them that lost their detail, and those not counted.
     pub fn click_counts(&self) -> Result<[f64; 3]> {
+        let names = ["total", r#"shed_total{what="detail"}"#, r#"shed_total{what="totals"}"#];
+        let [all, detail, totals] = names.map(|name| self.metric(&format!("shunt_clicks_{name}")));
+        Ok([all?, detail?, totals?])
+    }
+
+    pub fn metric(&self, series: &str) -> Result<f64> {
         let mut answer = shunt_runtime::outbound::agent(None).get(format!("http://{}/metrics", self.control)).call()?;
         let text = answer.body_mut().read_to_string()?;
-        let value = |series: &str| text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
-        let [all, detail, totals] = ["total", r#"shed_total{what="detail"}"#, r#"shed_total{what="totals"}"#]
-            .map(|name| value(&format!("shunt_clicks_{name}")).context("a metric is missing"));
-        Ok([all?, detail?, totals?])
+        text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).context("a metric is missing")
     }
 
     pub fn click_threads_seconds(&self) -> Result<f64> {

@@ -36,13 +36,15 @@ struct Target {
     values: fn(&Comparison<'_>) -> Vec<f64>,
 }
 
-const TARGETS: [Target; 11] = [
+const TARGETS: [Target; 13] = [
     target("keep-alive, times nginx", Bound::AtLeast(1.2), |it| it.speed_over_nginx(Work::KeepAlive)),
     target("keep-alive, cost over the floor's", Bound::AtMost(1.1), |it| {
         ratios(&cpu(it.shunt, Work::KeepAlive), &cpu(it.floor, Work::KeepAlive))
     }),
     target("pipelined 16, times nginx", Bound::AtLeast(12.0), |it| it.speed_over_nginx(Work::Pipelined)),
     target("new connections, times nginx", Bound::AtLeast(1.25), |it| it.speed_over_nginx(Work::NewConnection)),
+    target("full TLS handshakes, times nginx", Bound::AtLeast(1.5), |it| it.speed_over_nginx(Work::TlsFull)),
+    target("resumed TLS sessions, times nginx", Bound::AtLeast(1.5), |it| it.speed_over_nginx(Work::TlsResumed)),
     target("misses only, cost over pipelined 16", Bound::AtMost(1.2), |it| it.cost_over_pipelined(Work::Misses)),
     target("one link only, cost over pipelined 16", Bound::AtMost(1.2), |it| it.cost_over_pipelined(Work::OneLink)),
     target("resident bytes a link", Bound::AtMost(90.0), |it| ratios(&resident(it.shunt), &[it.links])),

@@ -97,7 +97,7 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
     }
     run.servers.iter().try_for_each(|server| server.check_answers(&run.set))?;
     for round in 1..=plan.rounds {
-        for load in &loads {
+        for load in loads.iter().filter(|load| !load.work.is_tls()) {
             eprintln!("{}, round {round} of {}", load.work.title(), plan.rounds);
             run.apply_to_each(load, plan.seconds)?;
         }
@@ -114,6 +114,7 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         }
     }
     run.servers.clear();
+    loads.iter().filter(|load| load.work.is_tls()).try_for_each(|load| run.apply_with_tls(load, plan))?;
     if plan.clicks {
         run.results.clicks = clicks::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
     }
@@ -160,6 +161,26 @@ impl Run<'_> {
         let started = Instant::now();
         output_of(shunt.arg("import").arg(&self.files.table).arg("--data").arg(data))?;
         Ok(started.elapsed().as_secs_f64())
+    }
+
+    /// To servers of their own, so that the other rows are of the default settings.
+    fn apply_with_tls(&mut self, load: &Load, plan: &Plan) -> Result<()> {
+        let peers = self.peers.iter().filter(|peer| matches!(peer, Peer::Shunt(_) | Peer::Nginx(_)));
+        let start = |peer: &Peer| peer.start(self.machine, &self.files, load.work, &self.set.links[0]);
+        let mut servers = peers.map(start).collect::<Result<Vec<_>>>()?;
+        servers.iter().try_for_each(|server| server.cpu_once_idle().map(drop))?;
+        for round in 1..=plan.rounds {
+            eprintln!("{}, round {round} of {}", load.work.title(), plan.rounds);
+            for server in &servers {
+                self.results.of(server.peer).samples.push((load.work, load.apply(self.machine, server, plan.seconds)?));
+            }
+            servers.reverse();
+        }
+        for server in servers.iter().filter(|server| matches!(server.peer, Peer::Shunt(_))) {
+            let resumed = server.metric(r#"shunt_tls_handshakes_total{kind="resumed"}"#)?;
+            ensure!((resumed > 0.0) == (load.work == Work::TlsResumed), "{resumed} sessions were resumed");
+        }
+        Ok(())
     }
 
     fn apply_to_each(&mut self, load: &Load, seconds: u32) -> Result<()> {

@@ -58,13 +58,16 @@ impl Certificates {
     }
 
     /// Each call makes new keys for session tickets. All who share the result can resume each other's sessions.
-    pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
+    pub fn server_config(self: &Arc<Self>, resumes: bool) -> Result<Arc<ServerConfig>, rustls::Error> {
         let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
         let mut config = builder.with_cert_resolver(Arc::clone(self) as _);
-        (config.ticketer, config.session_storage) = (aws_lc_rs::Ticketer::new()?, Arc::new(NoServerSessionStorage {}));
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        if resumes {
+            config.ticketer = aws_lc_rs::Ticketer::new()?;
+        }
         // A visitor seldom needs a second connection at once.
-        config.send_tls13_tickets = 1;
+        config.send_tls13_tickets = resumes.into();
         config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
         Ok(Arc::new(config))
     }

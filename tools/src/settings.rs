@@ -92,6 +92,10 @@ pub struct Settings {
     #[arg(long, env = "SHUNT_CERTIFICATE", value_name = "FILE", value_delimiter = '\n')]
     pub certificate: Option<Vec<Text<Files>>>,
 
+    /// Whether clients get tickets, with which they can resume a TLS session [default: true]
+    #[arg(long, env = "SHUNT_TLS_RESUMPTION", value_name = "BOOL")]
+    pub tls_resumption: Option<bool>,
+
     /// Get certificates for the added domains from this authority, and accept its terms: letsencrypt,
     /// letsencrypt-staging or a URL
     #[arg(long, env = "SHUNT_ACME_DIRECTORY", value_name = "URL")]
@@ -289,6 +293,7 @@ impl Settings {
             listen_tls: self.listen_tls.or(file.listen_tls),
             control_tls: self.control_tls.or(file.control_tls),
             certificate: self.certificate.or(file.certificate),
+            tls_resumption: self.tls_resumption.or(file.tls_resumption),
             acme_directory: self.acme_directory.or(file.acme_directory),
             acme_email: self.acme_email.or(file.acme_email),
             pages: self.pages.or(file.pages),

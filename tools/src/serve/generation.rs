@@ -109,7 +109,7 @@ impl Generation {
     /// Once no earlier workers answer from their old table: an acknowledged write is served at once.
     pub fn open_control(&mut self) -> Result<()> {
         let (listener, tls) = self.sockets.control_listeners()?;
-        let with_config = |listener| self.plan.certificates.server_config().map(|config| Tls { listener, config });
+        let with_config = |listener| self.plan.tls_config().map(|config| Tls { listener, config });
         let config = self.waiting.take().expect("it opens once");
         self.control = Some(Control::start(listener, tls.map(with_config).transpose()?, config)?);
         Ok(())
@@ -166,7 +166,7 @@ impl Workers {
         let open = |file: &_| AccessLog::open(file).and_then(|log| log.start_writing().map(|writer| (log, writer)));
         let access_log = settings.access_log.as_deref().map(open).transpose().context("cannot open the access log")?;
         let has_tls = sockets.redirects.iter().any(|port| port.is_tls);
-        let tls = has_tls.then(|| plan.certificates.server_config()).transpose()?;
+        let tls = has_tls.then(|| plan.tls_config()).transpose()?;
 
         let (plan, reader, meters) = (plan.clone(), node.reader().clone(), common.meters.clone());
         let (own_recorders, log) = (recorders.clone(), access_log.as_ref().map(|(log, _)| log.clone()));

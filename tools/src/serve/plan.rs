@@ -65,6 +65,10 @@ impl Plan {
         self.file == other.file && self.pages == other.pages
     }
 
+    pub fn tls_config(&self) -> Result<Arc<rustls::ServerConfig>> {
+        Ok(self.certificates.server_config(self.settings.tls_resumption.unwrap_or(true))?)
+    }
+
     pub fn server_config(&self) -> Config {
         let (settings, default) = (&self.settings, Config::default());
         let seconds = |count: NonZero<u32>| Duration::from_secs(count.get().into());

@@ -20,7 +20,9 @@ fn each_name_gets_its_certificate_and_any_worker_resumes_a_session() {
     site.write("first.pem", authority.issue("127.0.0.1 one.example").concat());
     site.write("wild.pem", authority.issue("*.two.example").concat());
     let [chain, key] = authority.issue("Own.two.example");
-    [("own.pem", &chain), ("own.key", &key), ("ca.pem", &authority.pem())].map(|(name, text)| site.write(name, text));
+    site.write("own.pem", chain);
+    site.write("own.key", key);
+    site.write("ca.pem", authority.pem());
     for io in ["uring", "epoll"] {
         let certificates = "--certificate first.pem --certificate wild.pem --certificate own.pem,own.key";
         let ports = "--listen-tls 127.0.0.1:0 --control-tls 127.0.0.1:0";

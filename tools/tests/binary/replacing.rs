@@ -2,9 +2,8 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
@@ -139,10 +138,11 @@ fn a_new_binary_takes_over_and_a_broken_one_changes_nothing() {
             fs::set_permissions(site.path("shunt"), fs::Permissions::from_mode(0o755)).unwrap();
         };
         install(None);
-        let name = fastrand::u64(..).to_string();
-        let systemd = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        // Not in the site, whose path may be too long for a socket.
+        let folder = tempfile::tempdir().unwrap();
+        let systemd = UnixDatagram::bind(folder.path().join("notify")).unwrap();
         let mut command = site.program("./shunt");
-        let node = site.start(command.args(["serve", "--io", io]).env("NOTIFY_SOCKET", format!("@{name}")));
+        let node = site.start(command.args(["serve", "--io", io]).env("NOTIFY_SOCKET", folder.path().join("notify")));
         let _successors = site.end_holder_at_drop();
         under_load(&node, || {
             // The second gets as far as the data.
