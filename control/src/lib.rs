@@ -3,6 +3,7 @@
 mod api;
 mod auth;
 mod body;
+mod exposition;
 mod forward;
 mod gate;
 mod limiter;

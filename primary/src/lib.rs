@@ -6,6 +6,7 @@
 //! On a voter it commits through a [`Quorum`]. [`Reads`] answers from what is durable, on any thread.
 
 mod accounts;
+mod allowance;
 mod audit;
 mod caller;
 mod changes;
@@ -16,6 +17,7 @@ mod json;
 mod keyspace;
 mod links;
 mod once;
+mod outcomes;
 mod passes;
 mod policy;
 mod primary;
@@ -39,11 +41,12 @@ pub use links::{
     NewLink, Page, Verdict, parse_host, parse_target, service_url,
 };
 pub use once::Attempt;
+pub use outcomes::{checkpoints_by_outcome, writes_by_outcome};
 pub use policy::{Action, Domain, Policy, Rule};
 pub use primary::{Primary, Quorum, WriterThread};
 pub use reads::Reads;
 pub use reputation::{Hook, Reputation, SafeBrowsing, Screen};
-pub use shunt_runtime::unix_now;
+pub use shunt_runtime::{memory_limit, unix_now};
 pub use steward::Steward;
 pub use webhooks::{EventKind, Webhook};
 pub use writer::{Writer, visitor_key};

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::changes::Changes;
 use crate::error::Error;
+use crate::outcomes::counted;
 use crate::policy::Policy;
 use crate::reads::Reads;
 use crate::writer::Writer;
@@ -132,11 +133,11 @@ impl Primary {
                 work(changes)
             });
             // A refusal waits for the commit too: the link that it ran into may be one of this group.
-            Box::new(|committed| _ = reply.send(committed.and(outcome)))
+            Box::new(|committed| _ = reply.send(counted(committed).and(outcome)))
         })));
         match queued {
             Ok(()) => Ok(answer),
-            Err(TrySendError::Full(_)) => Err(Error::Busy),
+            Err(TrySendError::Full(_)) => counted(Err(Error::Busy)),
             Err(TrySendError::Disconnected(_)) => Err(Error::Closing),
         }
     }

@@ -8,11 +8,11 @@ use shunt_engine::{FoldLimits, Reader};
 use shunt_runtime::background;
 use shunt_snapshot::{Checkpointed, Hashes, Store};
 
+use crate::allowance::Allowance;
+use crate::outcomes::CHECKPOINTS;
+
 /// A checkpoint writes a file for each shard, which less than this would not repay.
 const LOG_BYTES_PER_SHARD: usize = 64 << 10;
-/// While nothing is served, larger checkpoints rewrite each link fewer times.
-const BULK_LOG_BYTES: usize = 128 << 20;
-const BULK_THREADS: usize = 4;
 /// A log of this size is folded once writes pause, or the process stops.
 const IDLE_LOG_BYTES: usize = 256 << 10;
 const IDLE: Duration = Duration::from_secs(5);
@@ -43,7 +43,9 @@ pub struct Steward {
 
 impl Steward {
     /// The log that a restart may have to replay. It also bounds the delta's memory.
-    pub const LOG_BYTES: usize = 8 << 20;
+    pub fn default_log_bytes() -> usize {
+        Allowance::of_process().log_bytes
+    }
 
     pub fn new(store: Store, log_bytes: usize) -> Self {
         Self {
@@ -133,7 +135,11 @@ impl Steward {
     /// Ends and starts checkpoints as they fall due.
     pub fn maintain(&mut self) {
         let shards = self.store.view().shards().as_slice().len();
-        let due_bytes = (shards * LOG_BYTES_PER_SHARD).max(if self.serving { self.log_bytes } else { BULK_LOG_BYTES });
+        let bulk_bytes = Allowance::of_process().bulk_log_bytes;
+        let due_bytes = match self.serving {
+            true => (shards * LOG_BYTES_PER_SHARD).min(bulk_bytes).max(self.log_bytes),
+            false => bulk_bytes,
+        };
         if self.checkpoint.as_ref().is_some_and(JoinHandle::is_finished) || self.store.log_bytes() > BACKLOG * due_bytes
         {
             self.finish_checkpoint();
@@ -156,8 +162,8 @@ impl Steward {
     }
 
     fn fold_limits(&self) -> FoldLimits {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        FoldLimits { threads: if self.serving { 1 } else { cores.min(BULK_THREADS) }, ..FoldLimits::default() }
+        let Allowance { shard_bytes, bulk_threads, .. } = Allowance::of_process();
+        FoldLimits { shard_bytes, threads: if self.serving { 1 } else { bulk_threads }, ..FoldLimits::default() }
     }
 
     fn begin_checkpoint(&mut self, limits: FoldLimits) {
@@ -188,14 +194,16 @@ impl Steward {
 
     fn finish_checkpoint(&mut self) {
         let Some(thread) = self.checkpoint.take() else { return };
-        if let Err(error) = self.store.finish_checkpoint(thread.join().expect("a checkpoint does not panic")) {
-            self.postpone(&error);
+        match self.store.finish_checkpoint(thread.join().expect("a checkpoint does not panic")) {
+            Ok(()) => CHECKPOINTS.count("done"),
+            Err(error) => self.postpone(&error),
         }
         self.holds_freed_memory = true;
     }
 
     fn postpone(&mut self, error: &dyn std::error::Error) {
         tracing::warn!("a checkpoint failed, and the log keeps its changes: {error}");
+        CHECKPOINTS.count("failed");
         self.retry_at = Instant::now() + RETRY;
     }
 }

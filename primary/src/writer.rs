@@ -52,7 +52,7 @@ impl Writer {
 
     /// With the table and the log on any disk. The notes need a real directory.
     pub fn open_on(disk: Arc<dyn Disk>, directory: &Path) -> Result<Self, Error> {
-        Self::new(Steward::new(Store::open(disk, Some(directory))?, Steward::LOG_BYTES))
+        Self::new(Steward::new(Store::open(disk, Some(directory))?, Steward::default_log_bytes()))
     }
 
     /// The store must have notes.

@@ -1,6 +1,6 @@
 //! One process's part in a cluster, and the thread that plays it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -186,6 +186,10 @@ impl Node {
 
     pub fn reader(&self) -> &Reader {
         &self.host.reader
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.host.directory
     }
 
     /// While its data is open, and it is no edge.

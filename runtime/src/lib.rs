@@ -2,10 +2,12 @@
 //! a file has changed, and requests to other servers. No redirect worker uses any of it.
 
 pub mod background;
+mod memory;
 pub mod outbound;
 mod stop;
 mod watched;
 
+pub use memory::memory_limit;
 pub use stop::Stop;
 pub use watched::Watched;
 

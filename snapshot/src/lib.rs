@@ -21,8 +21,10 @@ mod parcels;
 mod recovery;
 mod sealed;
 mod store;
+mod syncs;
 #[cfg(feature = "test-disk")]
 pub mod test_disk;
+mod usage;
 mod wal;
 
 pub use check::{Report, check, scrub};
@@ -38,4 +40,6 @@ pub use notes::{Notes, check_notes};
 pub use parcels::Parcels;
 pub use sealed::Sealed;
 pub use store::{Observer, Position, Recovered, Store, holds_no_data};
+pub use syncs::SyncTimes;
+pub use usage::Usage;
 pub use wal::Wal;

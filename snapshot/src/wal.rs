@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::disk::{Disk, DiskFile};
 use crate::error::Error;
 use crate::frame::{
     CHANGES, FILE_HEADER_BYTES, FileHeader, Frame, LogId, MARK, MAX_PAYLOAD_BYTES, PROPOSED, Record, SEAL,
 };
-use crate::names;
 use crate::recovery::{Tail, read_file};
+use crate::{names, syncs};
 
 pub struct Wal {
     disk: Arc<dyn Disk>,
@@ -205,7 +206,9 @@ impl LogFile {
     }
 
     fn sync(&mut self) -> Result<(), Error> {
+        let start = Instant::now();
         self.file.sync().map_err(|cause| Error::failed_sync(&self.path, &cause))?;
+        syncs::count(start.elapsed());
         self.synced_bytes = self.length;
         Ok(())
     }

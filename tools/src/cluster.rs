@@ -92,7 +92,7 @@ pub fn config(settings: &Settings, role: Role, control: SocketAddr, admin_keys: 
         name: settings.node.as_ref().map_or_else(host_and_port, |name| name.0.0.clone()),
         role,
         trust,
-        log_bytes: settings.checkpoint_kb.map_or(Steward::LOG_BYTES, |size| (size.get() as usize) << 10),
+        log_bytes: settings.checkpoint_kb.map_or_else(Steward::default_log_bytes, |size| (size.get() as usize) << 10),
         max_lag: settings.max_lag_seconds.map(|seconds| Duration::from_secs(seconds.get().into())),
     })
 }

@@ -1,15 +1,18 @@
 //! Figures for Prometheus.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use shunt_clicks::{Metrics, SinkMetrics};
-use shunt_replicator::{Part, Standing};
+use shunt_primary::{checkpoints_by_outcome, memory_limit, writes_by_outcome};
+use shunt_replicator::{Node, Part};
+use shunt_snapshot::{SyncTimes, Usage};
 
+use super::blocking;
+use crate::exposition::Exposition;
 use crate::gate::Gate;
 
 /// How many the control port has given, by status.
@@ -22,52 +25,32 @@ impl Answers {
     }
 }
 
-/// The text format. No label's value needs escaping.
-#[derive(Default)]
-struct Exposition(String);
-
-impl Exposition {
-    fn single(&mut self, name: &str, help: &str, value: impl std::fmt::Display) {
-        self.describe(name, help);
-        _ = writeln!(self.0, "shunt_{name} {value}");
-    }
-
-    fn labelled(
-        &mut self,
-        name: &str,
-        help: &str,
-        label: &str,
-        values: impl IntoIterator<Item = (impl ToString, u64)>,
-    ) {
-        self.describe(name, help);
-        for (which, value) in values {
-            _ = writeln!(self.0, "shunt_{name}{{{label}=\"{}\"}} {value}", which.to_string());
-        }
-    }
-
-    fn describe(&mut self, name: &str, help: &str) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        _ = writeln!(self.0, "# HELP shunt_{name} {help}\n# TYPE shunt_{name} {kind}");
-    }
-}
-
-fn add_standing(text: &mut Exposition, node: &Standing) {
-    let parts =
-        [Part::Single, Part::Leader, Part::Follower, Part::Edge].map(|part| (part.name(), (part == node.part).into()));
-    text.labelled("cluster_role", "This node's role is the one that is 1.", "role", parts);
-    text.single("cluster_term", "The highest term that it knows.", node.term);
-    text.single("cluster_applied_index", "The last record that it serves.", node.index);
-    text.single("cluster_lag_records", "Committed records that it knows of, and does not serve.", node.lag_records);
-    let lag = node.lag.map_or("+Inf".into(), |lag| format!("{:.3}", lag.as_secs_f64()));
-    text.single("cluster_lag_seconds", "Since it was last known to have all that the primary had.", lag);
-    text.single("cluster_edges", "The edges below it, at any depth.", node.edges.len());
-}
-
 /// Figures for Prometheus
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The text format", body = String)))]
 pub(super) async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse {
-    let (mut text, stored) =
-        (Exposition::default(), gate.api.app().map(|app| app.clicks.metrics()).unwrap_or_default());
+    let mut text = Exposition::default();
+    text.labelled("build_info", "Always 1.", "version", [(env!("CARGO_PKG_VERSION"), 1)]);
+    let answers = gate.answers.0.lock().expect("no holder panics").clone();
+    text.labelled("control_answers_total", "Answers of the control port.", "status", answers);
+    add_writes(&mut text, &gate);
+    add_clicks(&mut text, &gate);
+    if let Some(node) = gate.node.clone() {
+        add_standing(&mut text, &node);
+        text = blocking(move || with_sizes(text, &node)).await;
+    }
+    ([(header::CONTENT_TYPE, Exposition::CONTENT_TYPE)], text.into_text())
+}
+
+fn add_writes(text: &mut Exposition, gate: &Gate) {
+    text.labelled("writes_total", "Requests that came to this node's writer.", "outcome", writes_by_outcome());
+    text.single("writes_stopped", "Whether a failed sync has stopped writes.", u8::from(gate.are_writes_stopped()));
+    let SyncTimes { counts, sum } = SyncTimes::so_far();
+    text.histogram("sync_duration_seconds", "How long a sync of the log takes.", &SyncTimes::BOUNDS, &counts, sum);
+    text.labelled("checkpoints_total", "Folds of the log into segments.", "outcome", checkpoints_by_outcome());
+}
+
+fn add_clicks(text: &mut Exposition, gate: &Gate) {
+    let stored = gate.api.app().map(|app| app.clicks.metrics()).unwrap_or_default();
     let clicks = match gate.outbox.as_ref().map(|outbox| outbox.metrics()) {
         Some(mut own) => {
             own.sinks.extend(stored.sinks);
@@ -75,11 +58,6 @@ pub(super) async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse 
         }
         None => stored,
     };
-    gate.node.iter().for_each(|node| add_standing(&mut text, &node.standing()));
-    text.single("writes_stopped", "Whether a failed sync has stopped writes.", u8::from(gate.are_writes_stopped()));
-    let answers = gate.answers.0.lock().expect("no holder panics").clone();
-    text.labelled("control_answers_total", "Answers of the control port.", "status", answers);
-
     text.single("clicks_total", "Clicks spooled, those of bots included.", clicks.clicks);
     let shed = [("detail", clicks.shed_detail), ("misses", clicks.shed_misses), ("totals", clicks.shed_clicks)];
     text.labelled(
@@ -96,5 +74,34 @@ pub(super) async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse 
     of_sinks("sink_lag_seconds", "How long the oldest of those has waited.", |sink| sink.lag_seconds);
     of_sinks("sink_shed_clicks_total", "Clicks that left the spool before a sink took them.", |sink| sink.shed_clicks);
     of_sinks("sink_failures_total", "Deliveries that failed.", |sink| sink.failures);
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text.0)
+}
+
+fn add_standing(text: &mut Exposition, node: &Node) {
+    text.single("cluster_reaches_primary", "Whether a write can get to the primary.", u8::from(node.reaches_primary()));
+    let node = node.standing();
+    let parts =
+        [Part::Single, Part::Leader, Part::Follower, Part::Edge].map(|part| (part.name(), u8::from(part == node.part)));
+    text.labelled("cluster_role", "This node's role is the one that is 1.", "role", parts);
+    text.single("cluster_term", "The highest term that it knows.", node.term);
+    text.single("cluster_applied_index", "The last record that it serves.", node.index);
+    text.single("cluster_lag_records", "Committed records that it knows of, and does not serve.", node.lag_records);
+    let lag = node.lag.map_or("+Inf".into(), |lag| format!("{:.3}", lag.as_secs_f64()));
+    text.single("cluster_lag_seconds", "Since it was last known to have all that the primary had.", lag);
+    text.single("cluster_edges", "The edges below it, at any depth.", node.edges.len());
+}
+
+/// It reads files.
+fn with_sizes(mut text: Exposition, node: &Node) -> Exposition {
+    text.single("links", "Links in the table.", node.reader().load().links());
+    let usage = Usage::of(node.directory());
+    text.single("table_bytes", "The size of the segment files, which should fit in memory.", usage.segment_bytes);
+    text.single("log_bytes", "The size of the log files.", usage.log_bytes);
+    text.single("notes_bytes", "The size of the files of accounts, listings and events.", usage.notes_bytes);
+    if let Ok(disk) = rustix::fs::statvfs(node.directory()) {
+        text.single("disk_size_bytes", "The size of the data directory's file system.", disk.f_blocks * disk.f_frsize);
+        text.single("disk_free_bytes", "How much of that can still be written.", disk.f_bavail * disk.f_frsize);
+    }
+    let limit = memory_limit().map_or("+Inf".into(), |bytes| bytes.to_string());
+    text.single("memory_limit_bytes", "What the process's control group allows.", limit);
+    text
 }

@@ -146,7 +146,7 @@ mod tests {
     impl StoreBuilder<Types, Log, Machine, TempDir> for OnDisk {
         async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
             let folder = TempDir::new().unwrap();
-            let host = Arc::new(Host::new(folder.path().into(), Steward::LOG_BYTES, true));
+            let host = Arc::new(Host::new(folder.path().into(), Steward::default_log_bytes(), true));
             let mut store = host.load(true).unwrap();
             let (recovered, seat) = (store.recover().unwrap(), Seat::new(None).unwrap());
             // Files of a few records each, so that cuts at both ends cross them.

@@ -11,6 +11,7 @@ mod durability;
 mod https;
 mod import;
 mod links;
+mod metrics;
 mod replacing;
 mod serve;
 mod services;

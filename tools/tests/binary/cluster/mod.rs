@@ -3,6 +3,7 @@
 mod acme;
 mod backups;
 mod edges;
+mod metrics;
 mod service;
 mod trust;
 mod voters;
