@@ -9,6 +9,7 @@ mod counting;
 mod import;
 mod keys;
 mod logging;
+mod manual;
 mod serve;
 mod service;
 mod settings;
@@ -51,6 +52,8 @@ enum Command {
     Restore(backup::Restore),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Manual(manual::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Command::Cluster(arguments) => admin::cluster::run(arguments),
         Command::Backup(arguments) => backup::take(arguments),
         Command::Restore(arguments) => backup::restore(arguments),
+        Command::Manual(arguments) => manual::run(&arguments, Command::command()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "shunt", &mut script);
