@@ -20,9 +20,9 @@ const BODY_VALUES: usize = 300_000;
 const BODY_TIME: Duration = Duration::from_secs(60);
 
 /// A whole body within the limits. No `Content-Type` is asked for, since `curl -d` gets it wrong.
-pub(crate) struct Body(Bytes);
+pub(crate) struct RawBody(pub Bytes);
 
-impl<S: Sync> FromRequest<S> for Body {
+impl<S: Sync> FromRequest<S> for RawBody {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
@@ -37,6 +37,18 @@ impl<S: Sync> FromRequest<S> for Body {
             Ok(Err(error)) => return Err(Problem::new(StatusCode::BAD_REQUEST, "body_unreadable", error)),
             Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", "the body took too long")),
         };
+        Ok(Self(bytes))
+    }
+}
+
+/// One that is to be JSON.
+pub(crate) struct Body(Bytes);
+
+impl<S: Sync> FromRequest<S> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let RawBody(bytes) = RawBody::from_request(request, state).await?;
         if bytes.len() > BODY_VALUES && values_in(&bytes) > BODY_VALUES {
             let detail = format!("the body holds more than {BODY_VALUES} values");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail));

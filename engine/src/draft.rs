@@ -48,6 +48,11 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The table without this draft's changes.
+    pub fn view(&self) -> &'a View {
+        self.view
+    }
+
     pub fn get(&mut self, key: &Key) -> Result<Option<Link>, Damage> {
         let Some((domain, hashes)) = locate(&self.domains, key, &mut self.space) else { return Ok(None) };
         let path = key.code.as_str().as_bytes();

@@ -208,6 +208,10 @@ impl Patterns {
         self.tries.entry(domain).or_default().list_for(path).retain(|body| parsed(body).path != path);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+        self.by_key.values().map(|body| parsed(body))
+    }
+
     /// In a fixed order, so that equal views give equal catalogues.
     pub fn records(&self) -> Vec<Bytes> {
         let mut records: Vec<Bytes> = self.by_key.values().cloned().collect();

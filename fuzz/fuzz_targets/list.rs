@@ -1,19 +1,24 @@
-//! Any bytes read as a list give messages that are one line each, and rows that a server takes unchanged.
+//! Any bytes read as a list, in the format that they suggest and in each other, give messages that are one line each,
+//! and rows that a server takes unchanged.
 #![no_main]
 
-use shunt::lists::{Item, List, Options};
+use shunt_lists::Format::{Cloudflare, Jsonl, Map, Netlify, Nginx, Table};
+use shunt_lists::{Item, List, Options};
 use shunt_primary::ImportRow;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Ok(list) = List::open(data, &Options::default()) else { return };
-    for item in list {
-        match item.expect("memory can be read").1 {
-            Item::Row(row) => {
-                let sent = serde_json::to_string(&row).expect("a row is plain data");
-                assert_eq!(serde_json::from_str::<ImportRow>(&sent).expect("a valid row"), row);
+    // Kutt's listing has the reader of JSON Lines.
+    for format in [Table, Jsonl, Netlify, Nginx, Map, Cloudflare].map(Some).into_iter().chain([None]) {
+        let Ok(list) = List::open(data, &Options { format, ..Options::default() }) else { continue };
+        for item in list {
+            match item.expect("memory can be read").1 {
+                Item::Row(row) => {
+                    let sent = serde_json::to_string(&row).expect("a row is plain data");
+                    assert_eq!(serde_json::from_str::<ImportRow>(&sent).expect("a valid row"), row);
+                }
+                Item::Warning(message) | Item::Unusable(_, message) => assert!(!message.contains(char::is_control)),
+                Item::Repeat => {}
             }
-            Item::Warning(message) | Item::Unusable(_, message) => assert!(!message.contains(char::is_control)),
-            Item::Repeat => {}
         }
     }
 });

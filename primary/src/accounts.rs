@@ -181,6 +181,15 @@ impl Changes<'_> {
         self.save_account(caller, "account.edit", account, edit)
     }
 
+    /// For the owner of an imported link. One that is not here is made, with no key.
+    pub(crate) fn ensure_account(&mut self, id: Id) -> Result<(), Error> {
+        if id != Id::ADMIN && self.get::<Account>(&account_note(id))?.is_none() {
+            let account = Account { id, name: "imported".into(), created_at: self.now, ..Account::default() };
+            self.set(account_note(id), &account);
+        }
+        Ok(())
+    }
+
     /// Takes a domain from every account, or it would be theirs again should it be added for another.
     pub(crate) fn withdraw_domain(&mut self, host: &Host) -> Result<(), Error> {
         for pair in scan::<Account>(self.committed(), Space::Account.key().all()) {

@@ -111,6 +111,11 @@ impl<'a> Changes<'a> {
         self.notes
     }
 
+    /// The values that this group has given to the keys in a range.
+    pub(crate) fn pending_in(&self, keys: std::ops::Range<NoteKey>) -> impl Iterator<Item = &[u8]> {
+        self.pending.iter().filter(move |(key, _)| keys.contains(key)).map(|(_, value)| value.as_slice())
+    }
+
     /// Counts from 1.
     pub(crate) fn count(&mut self, name: &str) -> Result<u64, Error> {
         let key = Space::Counter.key().bytes(name);

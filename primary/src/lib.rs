@@ -37,8 +37,8 @@ pub use credentials::Credential;
 pub use error::Error;
 pub use json::{Object, present, read_object, rfc_3339};
 pub use links::{
-    Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportRow, ImportRules, Imported, Kept, LinkRequest,
-    NewLink, Page, Verdict, parse_host, parse_target, service_url,
+    Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportDetails, ImportRow, ImportRules, Imported, Kept,
+    LinkRequest, NewLink, Onward, Page, Removed, Verdict, parse_host, parse_sync_name, parse_target, service_url,
 };
 pub use once::Attempt;
 pub use outcomes::{checkpoints_by_outcome, writes_by_outcome};

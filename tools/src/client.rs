@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -79,6 +80,18 @@ impl Access {
         shunt_replicator::check_writable(directory)?;
         Ok(Self::Direct(Box::new(Writer::open(directory)?), lock))
     }
+}
+
+/// Of the parameters that have a value.
+pub fn query(parameters: impl IntoIterator<Item = (&'static str, Option<String>)>) -> String {
+    let pair =
+        |(name, value): (_, Option<String>)| Some(format!("{name}={}", utf8_percent_encode(&value?, NON_ALPHANUMERIC)));
+    parameters.into_iter().filter_map(pair).collect::<Vec<_>>().join("&")
+}
+
+/// The API has the same names as the flags.
+pub fn value_name(value: impl clap::ValueEnum) -> String {
+    value.to_possible_value().expect("no value is skipped").get_name().to_owned()
 }
 
 pub struct Client {

@@ -6,6 +6,7 @@ mod check;
 mod client;
 mod cluster;
 mod counting;
+mod export;
 mod import;
 mod keys;
 mod logging;
@@ -28,6 +29,8 @@ enum Command {
     Serve(Box<serve::Arguments>),
     /// Add the links of a redirect list, to a data directory or a running server
     Import(import::Arguments),
+    /// Print all links as of one moment, for shunt, a spreadsheet or another server
+    Export(export::Arguments),
     /// Verify every byte of a data directory, and change none
     Check(settings::Place),
     /// Make, list, change and delete links, and show their clicks
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
     let done = match command {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Import(arguments) => import::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
         Command::Check(place) => check::run(&place),
         Command::Link(arguments) => admin::run(*arguments),
         Command::Stats(arguments) => admin::stats::run(arguments),

@@ -8,6 +8,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use http_body_util::channel::{Channel, Sender};
 use shunt_clicks::{Counts, Subject};
+use shunt_lists::as_text;
 use shunt_primary::{Caller, Id};
 
 use super::blocking;
@@ -85,15 +86,10 @@ impl Export {
             let Some(link) = reads.link(&Caller::LOCAL, key)?.filter(|link| link.serial == *serial) else { continue };
             let (domain, title) =
                 (key.host.as_ref().map_or("", |host| host.as_str()), link.details.title.as_deref().unwrap_or_default());
-            let texts = [domain, &key.code.to_text(), link.shown_target(), title].map(as_text);
+            let code = key.code.to_text();
+            let texts = [domain, &code, link.shown_target(), title].map(as_text);
             rows.serialize((&label, texts, counts.clicks, counts.uniques, counts.bots)).expect("it goes to memory");
         }
         Ok((rows.into_inner().expect("it goes to memory"), serials.last().map(|last| last + 1)))
     }
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_text(cell: &str) -> String {
-    let is_formula = cell.starts_with(['\t', '\r', '\n']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }

@@ -144,7 +144,7 @@ pub(super) fn find(app: &App, caller: &Caller, text: &str, domain: Option<String
     keys.filter_map(|key| app.primary.reads().link(caller, &key).transpose()).next().ok_or(Error::NotFound("link"))?
 }
 
-fn host_in(domain: Option<String>) -> Result<Option<Host>, Error> {
+pub(super) fn host_in(domain: Option<String>) -> Result<Option<Host>, Error> {
     domain.as_deref().map(parse_host).transpose().map_err(|problem| Error::invalid("domain", problem))
 }
 

@@ -9,6 +9,7 @@ mod export;
 mod front;
 mod health;
 mod links;
+mod lists;
 mod logged;
 mod metrics;
 mod plans;
@@ -35,6 +36,8 @@ pub(crate) fn keyed() -> OpenApiRouter<App> {
         .routes(routes!(create::create_links))
         .routes(routes!(links::get_link, links::edit_link, links::delete_link))
         .routes(routes!(create::import_links))
+        .routes(routes!(lists::import_list))
+        .routes(routes!(lists::export_links))
         .routes(routes!(stats::link_stats))
         .routes(routes!(stats::account_stats))
         .routes(routes!(stats::missed_paths))

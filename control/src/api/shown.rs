@@ -49,6 +49,10 @@ pub(super) struct Link {
     tags: Vec<String>,
     #[schema(value_type = Option<Object>)]
     metadata: Option<serde_json::Value>,
+    /// The clicks that it had before it was imported.
+    imported_clicks: u64,
+    /// The synced list that it belongs to.
+    sync: Option<String>,
 }
 
 /// Writes each [`Link`] straight from what is kept. Through serde, that took a fifth of the time of a batch.
@@ -113,7 +117,9 @@ impl<'a> LinkWriter<'a> {
         self.raw(r#","account":""#);
         self.json.extend(spelt(&mut self.account, details.owner, |owner| owner.to_string()));
         self.raw(r#"","title":"#).value(&details.title).raw(r#","tags":"#).value(&details.tags);
-        self.raw(r#","metadata":"#).raw(details.metadata.as_deref().unwrap_or("null")).raw("}")
+        self.raw(r#","metadata":"#).raw(details.metadata.as_deref().unwrap_or("null"));
+        self.raw(r#","imported_clicks":"#).value(&details.imported_clicks);
+        self.raw(r#","sync":"#).value(&details.sync).raw("}")
     }
 }
 

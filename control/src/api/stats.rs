@@ -82,6 +82,9 @@ pub(super) struct Stats {
     by_referrer: Map<String, Value>,
     #[schema(value_type = HashMap<String, u64>)]
     by_device: Map<String, Value>,
+    /// Of a link that had clicks before it was imported. They have no time, so they are in no other figure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    imported_clicks: Option<u64>,
     /// Of an account.
     #[serde(skip_serializing_if = "Option::is_none")]
     top_links: Option<Vec<TopLink>>,
@@ -138,8 +141,12 @@ pub(super) async fn link_stats(
     let asked = query.asked();
     let (link, periods) = (find(&app, &caller, &code, query.domain)?, periods(&app, &asked)?);
     let (subject, born) = (Subject::Link(link.as_clicked()), link.details.created_at);
-    blocking(move || Ok(Json(shown(app.clicks.figures().report(subject, &periods.edges)?, &periods, &asked, born))))
-        .await
+    let imported_clicks = Some(link.details.imported_clicks).filter(|&clicks| clicks > 0);
+    blocking(move || {
+        let report = app.clicks.figures().report(subject, &periods.edges)?;
+        Ok(Json(Stats { imported_clicks, ..shown(report, &periods, &asked, born) }))
+    })
+    .await
 }
 
 /// The clicks of all an account's links, and its top links
@@ -247,5 +254,17 @@ fn shown(report: Report, periods: &Periods, asked: &Asked, born: UnixSeconds) ->
         .map(|names| names.into_iter().map(|(name, count)| (name, count.into())).collect());
     let (Counts { clicks, uniques, bots }, series) = (total, series.collect());
     let (from, to) = (periods.time(periods.edges[first]), periods.time(periods.during().end));
-    Stats { clicks, uniques, bots, from, to, series, by_country, by_referrer, by_device, top_links: None }
+    Stats {
+        clicks,
+        uniques,
+        bots,
+        from,
+        to,
+        series,
+        by_country,
+        by_referrer,
+        by_device,
+        imported_clicks: None,
+        top_links: None,
+    }
 }

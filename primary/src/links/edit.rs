@@ -1,6 +1,6 @@
 //! Changes, disables and deletes links.
 
-use shunt_engine::{Key, State};
+use shunt_engine::{Key, State, UnixSeconds};
 
 use super::kept::Kept;
 use super::request::Edit;
@@ -79,8 +79,12 @@ impl Changes<'_> {
     }
 
     pub(super) fn end(&mut self, old: &Kept) -> Result<(), Error> {
+        self.end_at(old, self.now)
+    }
+
+    pub(super) fn end_at(&mut self, old: &Kept, time: UnixSeconds) -> Result<(), Error> {
         let mut new = old.clone();
-        new.rules.deleted_at = Some(self.now);
+        new.rules.deleted_at = Some(time);
         new.rules.disabled = new.details.takedown.is_some();
         self.save_edit(old, new).map(drop)
     }

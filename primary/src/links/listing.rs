@@ -37,6 +37,7 @@ enum Facet {
     /// By the hash of the name. A listing checks the link itself.
     Domain(u64),
     Tag(u64),
+    Sync(u64),
 }
 
 impl Facet {
@@ -48,6 +49,7 @@ impl Facet {
             rules.starts_at.or(rules.expires_at).map(|_| Self::Timed),
             link.details.fingerprint.map(|_| Self::Requested),
             link.key.host.as_ref().map(Self::domain),
+            link.details.sync.as_deref().map(Self::sync),
         ];
         let live = fixed.into_iter().flatten().chain(link.details.tags.iter().map(|tag| Self::tag(tag)));
         live.filter(move |_| !is_deleted).chain(is_deleted.then_some(if link.details.retired {
@@ -65,6 +67,10 @@ impl Facet {
         Self::Tag(xxh3_64(tag.as_bytes()))
     }
 
+    fn sync(name: &str) -> Self {
+        Self::Sync(xxh3_64(name.as_bytes()))
+    }
+
     /// The lists of all owners start with this.
     fn prefix(self) -> NoteKey {
         let key = Space::Listing.key();
@@ -77,6 +83,7 @@ impl Facet {
             Self::Requested => key.bytes("r"),
             Self::Domain(hash) => key.bytes("d").number(hash),
             Self::Tag(hash) => key.bytes("t").number(hash),
+            Self::Sync(hash) => key.bytes("s").number(hash),
         }
     }
 
@@ -272,6 +279,19 @@ impl PlainEntries {
 }
 
 impl Changes<'_> {
+    /// Sorted, and of all owners. Some may have left that list within this group.
+    pub(super) fn synced_keys(&self, name: &str) -> Result<Vec<Key>, Error> {
+        let notes = Facet::sync(name).prefix().all();
+        let committed = scan_runs::<Entry>(self.committed(), notes.clone()).map(|pair| Ok(pair?.1));
+        let mut keys = Vec::new();
+        for run in committed.chain(self.pending_in(notes).map(decode_run)) {
+            keys.extend(run?.into_iter().map(|(_, key)| key));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        Ok(keys)
+    }
+
     pub(super) fn relist(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
         let rest = |link: &Kept| (link.serial % SERIALS_PER_NOTE) as u8;
         let shares = |link: &Kept, facet| {

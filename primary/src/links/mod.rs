@@ -16,7 +16,9 @@ mod words;
 pub(crate) use address::ordinary_name;
 pub use address::{parse_host, parse_target, service_url};
 pub use create::Created;
-pub use import::{ImportBatch, ImportRow, ImportRules, Imported, Verdict};
+pub use import::{
+    ImportBatch, ImportDetails, ImportRow, ImportRules, Imported, Onward, Removed, Verdict, parse_sync_name,
+};
 pub use kept::{Details, Kept};
 pub(crate) use listing::Place;
 pub use listing::{Filter, Page};

@@ -18,10 +18,10 @@ use crate::error::{Error, InField};
 use crate::json::present;
 use crate::policy::Policy;
 
-const TITLE_BYTES: usize = 2048;
+pub(super) const TITLE_BYTES: usize = 2048;
 const TAGS: usize = 64;
 const TAG_BYTES: usize = 256;
-const METADATA_BYTES: usize = 4096;
+pub(super) const METADATA_BYTES: usize = 4096;
 const DAY_SECONDS: u64 = 86_400;
 
 #[derive(Debug, Clone, Copy, serde::Serialize, Deserialize, ToSchema)]
@@ -277,12 +277,12 @@ fn read_time(text: &str) -> Result<UnixSeconds, &'static str> {
     time.as_second().try_into().map_err(|_| "is before 1970")
 }
 
-fn within(most: usize, text: Option<Option<String>>) -> Result<Option<Option<String>>, String> {
+pub(super) fn within(most: usize, text: Option<Option<String>>) -> Result<Option<Option<String>>, String> {
     let fits = text.iter().flatten().all(|text| text.len() <= most);
     fits.then_some(text).ok_or_else(|| format!("is longer than {most} bytes"))
 }
 
-fn read_tags(tags: Vec<String>) -> Result<Vec<String>, String> {
+pub(super) fn read_tags(tags: Vec<String>) -> Result<Vec<String>, String> {
     let fit = tags.len() <= TAGS && tags.iter().all(|tag| (1..=TAG_BYTES).contains(&tag.len()));
     fit.then_some(tags).ok_or_else(|| format!("must be at most {TAGS} tags of 1 to {TAG_BYTES} bytes"))
 }

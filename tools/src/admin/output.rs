@@ -22,9 +22,10 @@ pub(super) fn fields(object: &Value) -> String {
 /// The totals, and a table for each list that has rows.
 pub(super) fn stats(answer: &Value) -> String {
     const NAMES: usize = 10;
-    let totals = ["clicks", "uniques", "bots", "from", "to"].map(|name| vec![name.to_owned(), cell(&answer[name])]);
+    let totals = ["clicks", "uniques", "bots", "from", "to", "imported_clicks"].into_iter();
+    let totals = totals.filter(|&name| !answer[name].is_null()).map(|name| vec![name.to_owned(), cell(&answer[name])]);
     let time = if answer["series"][0]["day"].is_null() { "start" } else { "day" };
-    let mut parts = vec![aligned(totals.into_iter()), table(&answer["series"], &[time, "clicks", "uniques", "bots"])];
+    let mut parts = vec![aligned(totals), table(&answer["series"], &[time, "clicks", "uniques", "bots"])];
     for name in ["country", "referrer", "device"].into_iter().filter(|_| answer["clicks"] != 0) {
         let counts = answer[format!("by_{name}")].as_object().into_iter().flatten().take(NAMES);
         parts.push(table(

@@ -1,20 +1,20 @@
 //! `shunt import`, and the imports of `serve`.
 
-mod pass;
+mod printer;
 mod sink;
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
-use shunt::lists::{Format, Hosts, Options};
 use shunt_engine::Host;
-use shunt_primary::{Writer, parse_host};
+use shunt_lists::{DateOrder, Format, Hosts, Import, Options, Report, Summary, parse_encoding};
+use shunt_primary::{ImportBatch, Imported, Writer, parse_host, parse_sync_name};
 
-use self::pass::Pass;
+use self::printer::{Printer, counted, progress_bar};
 use self::sink::Sink;
 use crate::client::Destination;
 
@@ -42,6 +42,10 @@ pub struct Arguments {
     #[arg(long, value_name = "E", value_parser = parse_encoding)]
     encoding: Option<&'static Encoding>,
 
+    /// How to read a date such as 05/03/2024 [default: as the list's other dates show]
+    #[arg(long, value_name = "ORDER", ignore_case = true)]
+    date_order: Option<DateOrder>,
+
     /// Match the links in any letter case
     #[arg(long)]
     ignore_case: bool,
@@ -50,38 +54,40 @@ pub struct Arguments {
     #[arg(long)]
     replace: bool,
 
+    /// Make the links of the list called NAME equal to the file, in one step
+    #[arg(long, value_name = "NAME", value_parser = parse_sync_name)]
+    sync: Option<String>,
+
     /// Import nothing, and fail, if any line cannot be used
     #[arg(long)]
     strict: bool,
 
-    /// Report what would happen, and change nothing
+    /// Print what would change, with chains and loops, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("is no known encoding; try windows-1252 or utf-16le")
-}
-
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { replace, strict, dry_run, .. } = arguments;
+    let Arguments { replace, strict, dry_run, sync, destination, .. } = arguments;
+    let (name, mut file) = open(&arguments.file)?;
     let options = Options {
         format: arguments.format,
         encoding: arguments.encoding,
-        hosts: match (arguments.domain, arguments.any_domain) {
-            (None, false) => Hosts::AsWritten,
-            (host, _) => Hosts::All(host),
-        },
+        hosts: Hosts::new(arguments.domain, arguments.any_domain),
         ignore_case: arguments.ignore_case,
-        remember_all: replace || strict || dry_run,
-        ..options_for(&arguments.file)
+        date_order: arguments.date_order,
+        remember_all: strict,
+        ..Options::for_file(&name)
     };
-    let (name, mut file) = open(&arguments.file)?;
-    let pass = |file: &File, dry_run, warn| {
-        let mut sink = Sink::open(&arguments.destination, dry_run)?;
-        let pass = Pass { name: &name, options: &options, replace, keep_ended: false, dry_run, warn };
-        let summary = pass.run(file, |batch| sink.import(batch), &mut io::stdout())?;
-        if !dry_run {
+    let import = Import { options, replace, keep_ended: false, dry_run, sync, explain: dry_run };
+    let printer = Printer { name: &name, warns: true, has_stdout: true };
+    let pass = |import: &Import, file: &File, printer: &Printer<'_>| {
+        let mut sink = Sink::open(&destination, import.dry_run)?;
+        let summary = match import.sync {
+            Some(_) => sync_whole(import, file, &mut sink, printer).with_context(|| format!("cannot sync {name}"))?,
+            None => stream(import, file, |batch| sink.import(batch), printer)?,
+        };
+        if !import.dry_run {
             sink.settle();
         }
         anyhow::Ok(summary)
@@ -90,18 +96,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if strict {
         file = rewindable(file).with_context(|| format!("cannot keep a copy of {name}"))?;
         let start = file.stream_position()?;
-        let trial = pass(&file, true, true)?;
-        if trial.unusable > 0 {
-            bail!("{name}: {} not usable, so --strict imports nothing", pass::counted(trial.unusable, "line"));
-        }
+        let trial = pass(&Import { dry_run: true, ..import.clone() }, &file, &printer)?;
+        ensure!(
+            trial.skipped == 0,
+            "{name}: {} not usable, so --strict imports nothing",
+            counted(trial.skipped, "line")
+        );
         if dry_run {
-            return trial.print(&name);
+            return printer.summary(trial, &import);
         }
         file.seek(io::SeekFrom::Start(start))?;
     }
-    let summary = pass(&file, dry_run, !strict)?;
-    summary.print(&name)?;
-    if strict && summary.unusable > 0 {
+    let summary = pass(&import, &file, &Printer { warns: !strict, ..printer })?;
+    printer.summary(summary, &import)?;
+    if strict && summary.skipped > 0 {
         bail!("{name}: links changed between the check and the import");
     }
     Ok(())
@@ -110,13 +118,35 @@ pub fn run(arguments: Arguments) -> Result<()> {
 /// Standard output is kept for the ready line. This runs at every start, so it must not undo a delete.
 pub fn before_serving(path: &Path, writer: &mut Writer) -> Result<()> {
     let (name, file) = open(path)?;
-    let pass =
-        Pass { name: &name, options: &options_for(path), replace: false, keep_ended: true, dry_run: false, warn: true };
-    pass.run(&file, |batch| Ok(writer.import(batch)?), &mut io::stderr())?.print(&name)
+    let import = Import { options: Options::for_file(&name), keep_ended: true, ..Import::default() };
+    let printer = Printer { name: &name, warns: true, has_stdout: false };
+    printer.summary(stream(&import, &file, |batch| Ok(writer.import(batch)?), &printer)?, &import)
 }
 
-fn options_for(path: &Path) -> Options {
-    Options { has_netlify_name: path.file_name().is_some_and(|name| name == "_redirects"), ..Options::default() }
+fn stream(
+    import: &Import,
+    file: &File,
+    write: impl FnMut(ImportBatch) -> Result<Imported>,
+    printer: &Printer<'_>,
+) -> Result<Summary> {
+    let (bar, mut last_line, name) = (progress_bar(file), None, printer.name);
+    let summary = import.run(bar.wrap_read(file.try_clone()?), write, |findings, line| {
+        last_line = line.or(last_line);
+        bar.suspend(|| printer.findings(&findings))
+    });
+    summary.with_context(|| match last_line.filter(|_| !import.dry_run) {
+        None => format!("cannot import {name}"),
+        Some(line) => format!("the import of {name} stopped after line {line}; run it again to go on"),
+    })
+}
+
+fn sync_whole(import: &Import, file: &File, sink: &mut Sink, printer: &Printer<'_>) -> Result<Summary> {
+    let mut list = Vec::new();
+    file.take(Import::SYNC_BYTES as u64 + 1).read_to_end(&mut list)?;
+    ensure!(list.len() <= Import::SYNC_BYTES, "a sync takes up to 16 MiB; split the list");
+    let Report { summary, mut findings, .. } = sink.sync(import, list)?;
+    findings.changes.retain(|_| import.explain);
+    printer.findings(&findings).map(|()| summary)
 }
 
 /// The input, and its name for messages.

@@ -1,13 +1,15 @@
 //! Where imported rows go.
 
+use std::io::{BufReader, Cursor};
 use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+use shunt_lists::{Hosts, Import, Options, Report};
 use shunt_primary::{ImportBatch, Imported};
 use tempfile::TempDir;
 
-use crate::client::{Access, Destination};
+use crate::client::{Access, Destination, query, value_name};
 
 pub(super) struct Sink {
     // Dropped in this order.
@@ -34,6 +36,19 @@ impl Sink {
         }
     }
 
+    /// A server gets the file itself, as one write must hold all its rows.
+    pub fn sync(&mut self, import: &Import, list: Vec<u8>) -> Result<Report> {
+        match &mut self.access {
+            Access::Direct(writer, _) => {
+                import.report(Cursor::new(list), |batch| Ok(writer.import(batch)?), usize::MAX)
+            }
+            Access::Server(client) => {
+                let answer = client.open("POST", &format!("/v1/imports?{}", query_for(import)), &list)?;
+                Ok(serde_json::from_reader(BufReader::new(answer))?)
+            }
+        }
+    }
+
     pub fn settle(&mut self) {
         if let Access::Direct(writer, _) = &mut self.access {
             let spinner = ProgressBar::new_spinner().with_message("writing the table");
@@ -42,4 +57,23 @@ impl Sink {
             spinner.finish_and_clear();
         }
     }
+}
+
+fn query_for(import: &Import) -> String {
+    let Options { format, has_netlify_name, encoding, ref hosts, ignore_case, date_order, .. } = import.options;
+    let flag = |is_set: bool| is_set.then(|| "true".to_owned());
+    let domain = if let Hosts::All(Some(host)) = hosts { Some(host.as_str().to_owned()) } else { None };
+    query([
+        ("name", has_netlify_name.then(|| "_redirects".into())),
+        ("sync", import.sync.clone()),
+        ("dry_run", flag(import.dry_run)),
+        ("replace", flag(import.replace)),
+        ("format", format.map(value_name)),
+        ("domain", domain),
+        ("any_domain", flag(matches!(hosts, Hosts::All(None)))),
+        ("ignore_case", flag(ignore_case)),
+        ("encoding", encoding.map(|encoding| encoding.name().into())),
+        ("date_order", date_order.map(value_name)),
+        ("limit", Some(Import::MOST_FINDINGS.to_string())),
+    ])
 }

@@ -9,9 +9,8 @@ use std::net::{IpAddr, SocketAddr};
 use hashbrown::HashMap;
 use jiff::Timestamp;
 use shunt_control::LoggedClick;
+use shunt_lists::{Line, Lines};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-
-use crate::lists::lines::{Line, Lines};
 
 /// Equal lines are told apart by counting them, within this many different ones at least.
 const REMEMBERED_LINES: usize = 500_000;

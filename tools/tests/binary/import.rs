@@ -1,10 +1,12 @@
 //! `shunt import`, into a directory and into a running server.
 
-use crate::common::{Node, Site, run};
+use serde_json::{Value, json};
+
+use crate::common::{KEY, Node, Site, run};
 
 /// Runs `test` with no server, with one that `--data` finds, and with one named by `--url`. It is given the flags for
 /// `import`, and a way to visit.
-fn each_way(test: impl Fn(&Site, &str, &dyn Fn(&str) -> String)) {
+pub fn each_way(test: impl Fn(&Site, &str, &dyn Fn(&str) -> String)) {
     let site = Site::new();
     test(&site, "", &|address| site.serve("").visit(address));
     for flags_for in [|_: &Node| String::new(), |node: &Node| format!("--url http://{}", node.ready["control"])] {
@@ -150,4 +152,102 @@ fn the_longest_rows_fit_the_limits_of_the_api() {
     );
     site.run("import list").expect(0, "6600 imported");
     assert_eq!(node.visit("/599").len(), "302 /x".len() + 32_000);
+}
+
+#[test]
+fn titles_tags_dates_and_click_totals_are_carried_over() {
+    each_way(|site, flags, visit| {
+        let list = |clicks: u32| {
+            let header = "Short link,Destination URL,Title,Tags,Created at,Clicks,Expires";
+            site.write(
+                "list",
+                format!("{header}\nsale,/1,Sale,\"ads, eu\",2020-02-03,{clicks},\nold,/2,,,,,2020-03-04\n"),
+            );
+        };
+        let shown = |command: &str| {
+            serde_json::from_str::<Value>(&site.run(&format!("link {command} --json {flags}")).expect(0, "").stdout)
+                .unwrap()
+        };
+        list(1200);
+        site.run(&format!("import list {flags}")).expect(0, "2 imported");
+        site.run(&format!("import list {flags}")).expect(0, "2 unchanged");
+        let link = &shown("list --tag eu")["links"][0];
+        assert_eq!(
+            json!(["title", "tags", "created_at", "imported_clicks"].map(|field| &link[field])),
+            json!(["Sale", ["ads", "eu"], "2020-02-03T00:00:00Z", 1200])
+        );
+        assert_eq!(["/sale", "/old"].map(visit), ["302 /1", "404"]);
+
+        list(1300);
+        site.run(&format!("import list {flags}")).expect(0, "line 2: /sale already has another title, tags");
+        site.run(&format!("import list --replace {flags}")).expect(0, "1 replaced, 1 unchanged");
+        site.write("list", "/sale,/3");
+        site.run(&format!("import list --replace {flags}")).expect(0, "1 replaced");
+        assert_eq!(json!([shown("stats sale")["imported_clicks"], shown("get sale")["title"]]), json!([1300, "Sale"]));
+    });
+}
+
+#[test]
+fn a_dry_run_shows_changes_chains_loops_and_hidden_rules_also_through_existing_links() {
+    each_way(|site, flags, visit| {
+        site.write("list", "/back /a 301\n/docs/* https://t.example/ 301\n/x /old 301");
+        site.run(&format!("import list {flags}")).expect(0, "3 imported");
+        let rules = "/a /back\nhttps://go.example/b /c/\n/c https://t.example/\n/docs/new/* /y\n/g/* /g/h/:splat\n/g/i /z\n/x /y";
+        site.write("list", rules);
+        let ran = site.run(&format!("import list --format netlify --dry-run --replace {flags}")).expect(0, "");
+        assert_eq!(
+            ran.stdout,
+            "add\t/a\t/back\nadd\tgo.example/b\t/c/\nadd\t/c\thttps://t.example/\nadd\t/docs/new/*\t/y\n\
+             add\t/g/*\t/g/h/:splat\nreplace\t/x\t/y\n"
+        );
+        for message in [
+            "line 1: warning: a loop: /a (line 1) → /back (an existing link) → /a\n",
+            "line 2: warning: a chain of 2 redirects: go.example/b (line 2) → /c (line 3) → https://t.example/\n",
+            "line 4: warning: /docs/* (an existing link) matches first, and hides some or all of this rule\n",
+            "line 5: warning: a loop: /g/* (line 5) → /g/* (line 5)",
+            "line 6: line 5 matches first, and hides this rule\n",
+        ] {
+            assert!(ran.stderr.contains(message), "{message}: {}", ran.stderr);
+        }
+        assert!(!ran.stderr.contains("line 3: ") && !ran.stderr.contains("line 7: "), "{}", ran.stderr);
+        assert_eq!(["/a", "/x"].map(visit), ["404", "301 /old"]);
+    });
+}
+
+#[test]
+fn the_route_takes_a_file_as_it_is() {
+    let site = Site::new();
+    let node = site.serve("");
+    let send = |query: &str, file: &[u8]| node.try_api(KEY, &format!("POST /v1/imports?{query}"), file).unwrap();
+    let file = b"/caf\xe9 /b\n/b https://t.example/\n/c\n";
+    assert_eq!(
+        send("name=_redirects&dry_run=true&encoding=latin1&replace=&format=", file).json,
+        json!({
+            "format": "netlify", "rows": 2, "imported": 2, "replaced": 0, "unchanged": 0, "removed": 0, "skipped": 1,
+            "changes": [
+                {"line": 1, "action": "add", "source": "/café", "target": "/b"},
+                {"line": 2, "action": "add", "source": "/b", "target": "https://t.example/"},
+            ],
+            "problems": [{"line": 3, "message": "`/c` has no target beside it"}],
+            "warnings": [{"line": 1, "message": "a chain of 2 redirects: /café (line 1) → /b (line 2) → https://t.example/"}],
+            "codes": [], "truncated": false,
+        })
+    );
+    assert_eq!(node.visit("/b"), "404");
+
+    // It has more commas than a JSON body may.
+    let long: String = (0..12_000).map(|number| format!("/{number},/t{}\n", ",".repeat(30))).collect();
+    let report = send("domain=go.example", long.as_bytes()).json;
+    assert_eq!(
+        json!([report["imported"], report["changes"].as_array().unwrap().len(), report["truncated"]]),
+        json!([12_000, 200, true])
+    );
+    assert_eq!(node.visit("go.example/11999"), "302 /t");
+
+    assert_eq!(send("", b"PK\x03\x04").problem(), (422, "invalid_list", ""));
+    assert_eq!(send("encoding=runes", b"").problem(), (422, "invalid_field", "encoding"));
+    let (_, key) = node.account(json!({}));
+    for route in ["POST /v1/imports", "GET /v1/export"] {
+        assert_eq!(node.try_api(&key, route, b"").unwrap().status, 403);
+    }
 }

@@ -1,25 +1,37 @@
 //! Makes a row of a source and a target, whatever the format.
 
 use shunt_engine::{Code, Host, Key, Pattern};
-use shunt_primary::{ImportRow, ImportRules, parse_host};
+use shunt_primary::{ImportDetails, ImportRow, ImportRules, parse_host};
 
-use super::{Doubt, Fault, Found, Hosts, Item, quoted};
+use super::{Doubt, Fault, Found, Hosts, Item, Unusable, quoted};
+
+/// Where a link answers, as its list spells it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place<'a> {
+    pub authority: Option<&'a str>,
+    /// `None` asks for a code.
+    pub path: Option<&'a str>,
+}
 
 impl Found {
     /// An empty `source` asks for a code. `rules.pattern` says whether the format allows patterns.
-    pub(super) fn row(&mut self, line: u64, source: &str, target: &str, rules: ImportRules) {
-        if let Some(syntax) = foreign_syntax(source, target) {
-            return self.unusable(line, Fault::Unsupported, format!("{syntax} are unsupported"));
-        }
+    pub(super) fn row(
+        &mut self,
+        line: u64,
+        source: &str,
+        target: &str,
+        rules: ImportRules,
+        details: Option<ImportDetails>,
+    ) {
         let (authority, path) = split_source(source);
-        let row = match self.make_row(authority, (!source.is_empty()).then_some(path), target, rules) {
-            Ok(row) => row,
-            Err((fault, cause)) => return self.unusable(line, fault, cause),
-        };
-        if let Some(mark) = path.bytes().find(|byte| matches!(byte, b'?' | b'#')) {
-            let warning =
-                format!("the source holds `{}`, so only a path that has it escaped as %{mark:X} matches", mark as char);
-            self.items.push_back((line, Item::Warning(warning)));
+        if !self.placed_row(
+            line,
+            Place { authority, path: (!source.is_empty()).then_some(path) },
+            target,
+            rules,
+            details,
+        ) {
+            return;
         }
         if let Some(host) = authority.filter(|host| source.starts_with(host)) {
             let advice = "is read as a host, here and below; a source that is a path starts with `/`";
@@ -28,21 +40,57 @@ impl Found {
             let advice = "is read as a path, here and below; a source that is a host ends in `/`";
             self.warn_once(Doubt::HostAsPath, line, || format!("{} {advice}", quoted(source)));
         }
+    }
+
+    /// Returns whether it made a row.
+    pub(super) fn placed_row(
+        &mut self,
+        line: u64,
+        place: Place<'_>,
+        target: &str,
+        rules: ImportRules,
+        details: Option<ImportDetails>,
+    ) -> bool {
+        let path = place.path.unwrap_or_default();
+        let made = match foreign_syntax(path, target) {
+            Some(syntax) => Err((Fault::Unsupported, format!("{syntax} are unsupported"))),
+            None => self.make_row(place, rules, |host, code, rules| {
+                let row = ImportRow::new(host, code, target, rules)?;
+                match details {
+                    Some(details) => row.with_details(details),
+                    None => Ok(row),
+                }
+            }),
+        };
+        let row = match made {
+            Ok(row) => row,
+            Err((fault, cause)) => {
+                self.unusable(line, fault, cause);
+                return false;
+            }
+        };
+        if let Some(mark) = path.bytes().find(|byte| matches!(byte, b'?' | b'#')) {
+            let warning =
+                format!("the source holds `{}`, so only a path that has it escaped as %{mark:X} matches", mark as char);
+            self.warn(line, warning);
+        }
         if !rules.pattern && path.ends_with("/*") {
             self.warn_once(Doubt::LiteralPattern, line, || {
                 "`*` is literal text here; only Netlify's format has patterns".into()
             });
         }
         self.items.push_back((line, Item::Row(row)));
+        true
     }
 
-    fn make_row(
+    /// Applies the options to the parts, which `make` then joins with the target.
+    #[inline]
+    pub(super) fn make_row(
         &self,
-        authority: Option<&str>,
-        path: Option<&str>,
-        target: &str,
+        Place { authority, path }: Place<'_>,
         mut rules: ImportRules,
-    ) -> Result<ImportRow, (Fault, String)> {
+        make: impl FnOnce(Option<Host>, Option<Code>, ImportRules) -> Result<ImportRow, String>,
+    ) -> Result<ImportRow, Unusable> {
         let host = match &self.options.hosts {
             Hosts::All(host) => host.clone(),
             Hosts::AsWritten => authority.map(read_host).transpose()?,
@@ -52,7 +100,7 @@ impl Found {
         let pattern = code.as_ref().filter(|_| rules.pattern).map(Pattern::detect).transpose();
         rules.pattern = pattern.map_err(|bad| (Fault::Unsupported, format!("the source {bad}")))? == Some(true);
         rules.ignore_case |= self.options.ignore_case;
-        let row = ImportRow::new(host, code, target, rules).map_err(|cause| (Fault::Content, cause))?;
+        let row = make(host, code, rules).map_err(|cause| (Fault::Content, cause))?;
         // A link with no host still answers on the one that it was written with.
         if let (Some(Key { host: None, code }), Some(Ok(written))) = (row.key(), authority.map(parse_host))
             && row.target().leads_back_to(&Key { host: Some(written), code: code.clone() })
@@ -82,7 +130,7 @@ fn looks_like_host(text: &str) -> bool {
     text.rsplit_once('.').is_some_and(|(name, end)| !name.is_empty() && is_top_level(end))
 }
 
-fn read_host(authority: &str) -> Result<Host, (Fault, String)> {
+fn read_host(authority: &str) -> Result<Host, Unusable> {
     parse_host(authority).map_err(|bad| (Fault::Content, format!("the source's host {} {bad}", quoted(authority))))
 }
 
@@ -97,8 +145,8 @@ pub(super) fn is_address(text: &str) -> bool {
 }
 
 /// Reads `/path`, `code`, `host.example/path` and `https://host.example/path`.
-fn split_source(source: &str) -> (Option<&str>, &str) {
-    if source.starts_with('/') {
+pub(super) fn split_source(source: &str) -> (Option<&str>, &str) {
+    if source.starts_with(['/', '^', '~']) {
         return (None, source);
     }
     if let Some(rest) = after_scheme(source) {

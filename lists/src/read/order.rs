@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use shunt_engine::{Host, Shadows};
 use shunt_primary::ImportRow;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::{Fault, Format, Item};
 
@@ -19,7 +19,7 @@ pub(super) struct Order {
 }
 
 fn hidden(earlier: u64) -> Item {
-    Item::Unusable(Fault::Content, format!("line {earlier} matches first, and hides this rule"))
+    Item::Unusable(Fault::Hidden, format!("line {earlier} matches first, and hides this rule"))
 }
 
 impl Order {
@@ -32,7 +32,8 @@ impl Order {
     pub fn admit(&mut self, line: u64, row: ImportRow) -> Item {
         let rules = row.rules();
         let Some(key) = row.key() else {
-            return self.unless_seen(xxh3_128(row.target().as_str().as_bytes()), line, row);
+            let seed = row.host().map_or(0, |host| xxh3_64(host.as_str().as_bytes()));
+            return self.unless_seen(!xxh3_128_with_seed(row.target().as_str().as_bytes(), seed), line, row);
         };
         let mut path = key.code.as_str();
         if let Some(shadows) = &mut self.shadows {
@@ -57,7 +58,7 @@ impl Order {
             Some(&(earlier, _)) if self.shadows.is_some() => hidden(earlier),
             Some(&(_, same)) if same == meaning() => Item::Repeat,
             Some((earlier, _)) => {
-                Item::Unusable(Fault::Content, format!("line {earlier} gives this source another target"))
+                Item::Unusable(Fault::Hidden, format!("line {earlier} gives this source another target"))
             }
             None => {
                 self.seen.extend((self.seen.len() < self.room).then(|| (source, (line, meaning()))));

@@ -1,22 +1,32 @@
 //! Tells a list's format: by the marks that only one format has, or else by trying each parser on its start.
 
-use anyhow::{Result, bail};
-
-use super::lines::Line;
+use super::json::Json;
 use super::map::Map;
 use super::netlify::Netlify;
 use super::nginx::Nginx;
 use super::table::{SEPARATORS, Table};
-use super::{Fault, Format, Found, Item, Options, Parser, netlify, nginx};
+use super::{Fault, Format, Found, Item, Options, Parser, cloudflare, json, netlify, nginx};
+use crate::error::Error;
+use crate::lines::Line;
 
-pub(super) fn parser_for(sample: &[Line], options: &Options) -> Result<Box<dyn Parser>> {
+pub(super) fn parser_for(sample: &[Line], options: &Options) -> Result<Box<dyn Parser>, Error> {
     if let Some(kind) = sample.first().and_then(other_kind) {
-        bail!("this is {kind}; shunt reads tables, Netlify `_redirects` and maps");
+        return Err(Error::Refused(format!("this is {kind}")));
     }
     let texts: Vec<&str> = sample.iter().filter_map(|line| line.content().ok().flatten()).collect();
-    let format = options.format.or_else(|| marked_format(&texts, options));
-    if format.is_none_or(|format| format == Format::Table)
-        && let Some(table) = Table::under_header(sample)?
+    let is_json =
+        sample.iter().filter(|line| line.content() != Ok(None)).take(3).any(|line| json::starts(line.bytes()));
+    let format = options.format.or_else(|| marked_format(&texts, options)).or(is_json.then_some(Format::Jsonl));
+    if matches!(format, Some(Format::Jsonl | Format::Kutt)) {
+        return Ok(Box::new(Json::for_sample(sample)));
+    }
+    if matches!(format, None | Some(Format::Table | Format::Cloudflare))
+        && let Some(table) = Table::under_header(sample, options)?
+    {
+        return Ok(Box::new(table));
+    }
+    if matches!(format, None | Some(Format::Cloudflare))
+        && let Some(table) = cloudflare::table(&texts, format.is_some())
     {
         return Ok(Box::new(table));
     }
@@ -32,7 +42,6 @@ pub(super) fn parser_for(sample: &[Line], options: &Options) -> Result<Box<dyn P
 /// Files that would otherwise draw an error for every line, none of which names the cause.
 fn other_kind(first: &Line) -> Option<&'static str> {
     match first.bytes().trim_ascii() {
-        [b'{', b'"', ..] | [b'[', b'{', ..] | b"{" | b"[" => Some("JSON"),
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             Some("a workbook or an archive, which must be saved as CSV")
         }
@@ -73,7 +82,7 @@ fn points(mut parser: Box<dyn Parser>, sample: &[Line], options: &Options) -> us
                 row.target().as_str().chars().find(|c| matches!(c, ',' | ';' | '?')).is_none_or(|c| c == '?'),
             )
         }
-        Item::Row(_) | Item::Unusable(Fault::Unsupported, _) => 4,
+        Item::Row(_) | Item::Unusable(Fault::Unsupported | Fault::Surplus, _) => 4,
         Item::Unusable(Fault::Content, _) => 1,
         _ => 0,
     });

@@ -4,7 +4,8 @@ use shunt_engine::Status;
 use shunt_primary::ImportRules;
 
 use super::source::is_address;
-use super::{Doubt, Fault, Format, Found, Parser, quoted, words};
+use super::{Doubt, Fault, Format, Found, Parser, Unusable, quoted, words};
+use crate::lines::Line;
 
 #[derive(Default)]
 pub(super) struct Netlify {
@@ -16,7 +17,8 @@ impl Parser for Netlify {
         Format::Netlify
     }
 
-    fn line(&mut self, number: u64, text: &str, found: &mut Found) {
+    fn feed(&mut self, line: &Line, found: &mut Found) {
+        let (number, Some(text)) = (line.number, found.text_of(line)) else { return };
         match read_rule(text) {
             Ok((from, to, redirect_status)) => {
                 if self.has_hostless_rule && !from.starts_with('/') {
@@ -25,7 +27,7 @@ impl Parser for Netlify {
                 }
                 self.has_hostless_rule |= from.starts_with('/');
                 let rules = ImportRules { redirect_status, forward_query: true, ignore_case: false, pattern: true };
-                found.row(number, from, to, rules);
+                found.row(number, from, to, rules, None);
             }
             Err((fault, cause)) => found.unusable(number, fault, cause),
         }
@@ -48,7 +50,7 @@ pub(super) fn may_be_own(text: &str) -> bool {
     is_own(text) || words(text).next().is_some_and(|from| from.ends_with("/*") || from.contains("/:"))
 }
 
-fn read_rule(text: &str) -> Result<(&str, &str, Status), (Fault, String)> {
+fn read_rule(text: &str) -> Result<(&str, &str, Status), Unusable> {
     let is_condition = |word: &&str| word.contains('=') && !is_address(word);
     let words: Vec<&str> = words(text).collect();
     let (from, rest) = words.split_first().map_or(("", &[][..]), |(from, rest)| (*from, rest));
@@ -72,10 +74,13 @@ fn read_rule(text: &str) -> Result<(&str, &str, Status), (Fault, String)> {
 }
 
 /// A final `!` makes a rule win over a file at its path, and shunt serves no files.
-fn read_status(word: &str) -> Result<Status, (Fault, String)> {
+pub(super) fn read_status(word: &str) -> Result<Status, Unusable> {
     match word.strip_suffix('!').unwrap_or(word).parse::<u16>() {
         Ok(200) => Err((Fault::Unsupported, "rewrites (200) are unsupported".into())),
-        Ok(number @ 100..600) => Status::try_from(number)
+        Ok(number @ (100..200 | 309..400)) => {
+            Err((Fault::Content, format!("{number} is not the status of a redirect")))
+        }
+        Ok(number @ 200..600) => Status::try_from(number)
             .map_err(|must| (Fault::Unsupported, format!("the status {number} is unsupported: it {must}"))),
         _ => Err((Fault::Shape, format!("{} is not a status", quoted(word)))),
     }

@@ -1,35 +1,53 @@
 //! Reads a redirect list as a stream of rows, each with its line.
 
+mod cells;
+mod cloudflare;
+mod dates;
 mod detect;
 mod header;
-pub(crate) mod lines;
+mod json;
+mod kutt;
 mod map;
 mod netlify;
 mod nginx;
+mod object;
 mod order;
+mod record;
 mod source;
 mod table;
+mod values;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::io::Read;
 
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 use shunt_engine::Host;
 use shunt_primary::ImportRow;
+use utoipa::ToSchema;
 
-use self::lines::{Line, Lines};
+pub use self::dates::DateOrder;
 use self::order::Order;
+use crate::error::Error;
+use crate::lines::{Line, Lines};
 
 /// The format is told from this much of the start.
 const SAMPLE_BYTES: usize = 256 * 1024;
 const SAMPLE_LINES: usize = 20_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = ListFormat)]
 pub enum Format {
-    /// Source and target, apart by a tab, comma or semicolon
+    /// Cells apart by a tab, comma or semicolon: a source and a target, or what a header names
     #[value(alias = "csv", alias = "tsv")]
     Table,
+    /// A link object on each line, as `shunt export` writes it
+    #[value(alias = "json")]
+    Jsonl,
+    /// Kutt's JSON listing
+    Kutt,
     /// Netlify's `_redirects`
     Netlify,
     /// The entries of an nginx `map`
@@ -37,12 +55,17 @@ pub enum Format {
     /// An HAProxy map or an Apache `RewriteMap`
     #[value(alias = "haproxy", alias = "apache")]
     Map,
+    /// Cloudflare's Bulk Redirects
+    Cloudflare,
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Table => "table",
+            Self::Jsonl => "JSON Lines",
+            Self::Kutt => "Kutt",
+            Self::Cloudflare => "Cloudflare",
             Self::Netlify => "Netlify",
             Self::Nginx => "nginx map",
             Self::Map => "HAProxy or Apache map",
@@ -59,8 +82,16 @@ pub struct Options {
     pub encoding: Option<&'static Encoding>,
     pub hosts: Hosts,
     pub ignore_case: bool,
+    /// The default is what the list's own dates show.
+    pub date_order: Option<DateOrder>,
     /// Whether to find repeated sources however long the list is, in memory that grows with it.
     pub remember_all: bool,
+}
+
+impl Options {
+    pub fn for_file(name: &str) -> Self {
+        Self { has_netlify_name: name.rsplit('/').next() == Some("_redirects"), ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -69,6 +100,12 @@ pub enum Hosts {
     AsWritten,
     /// Every link goes on this host, or on none.
     All(Option<Host>),
+}
+
+impl Hosts {
+    pub fn new(domain: Option<Host>, any_domain: bool) -> Self {
+        if domain.is_some() || any_domain { Self::All(domain) } else { Self::AsWritten }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -86,9 +123,16 @@ pub enum Item {
 pub enum Fault {
     Shape,
     Content,
+    /// A row, and then more.
+    Surplus,
     /// Valid in its format, but not something that shunt does.
     Unsupported,
+    /// Valid, but an earlier line has its visitors.
+    Hidden,
 }
+
+/// Why a line cannot be used.
+type Unusable = (Fault, String);
 
 /// A guess that holds for a whole list, and is pointed out once.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,6 +141,7 @@ enum Doubt {
     HostAsPath,
     LiteralPattern,
     HostsFirst,
+    Subdomains,
 }
 
 /// Where a parser puts what it finds.
@@ -114,29 +159,31 @@ impl Found {
     fn warn_once(&mut self, doubt: Doubt, line: u64, warning: impl FnOnce() -> String) {
         if !self.warned_of.contains(&doubt) {
             self.warned_of.push(doubt);
-            self.items.push_back((line, Item::Warning(warning())));
+            self.warn(line, warning());
         }
     }
 
+    fn warn(&mut self, line: u64, warning: String) {
+        self.items.push_back((line, Item::Warning(warning)));
+    }
+
     fn unusable(&mut self, line: u64, fault: Fault, cause: impl ToString) {
-        self.items.push_back((line, Item::Unusable(fault, cause.to_string())));
+        self.items.push_back((line, Item::Unusable(fault, harmless(&cause.to_string()))));
     }
 }
 
 trait Parser: Send {
     fn format(&self) -> Format;
 
-    /// `text` is not blank, and is no comment.
-    fn line(&mut self, number: u64, text: &str, found: &mut Found);
+    fn feed(&mut self, line: &Line, found: &mut Found);
 
     fn finish(&mut self, _found: &mut Found) {}
+}
 
-    fn feed(&mut self, line: &Line, found: &mut Found) {
-        match line.content() {
-            Ok(None) => {}
-            Ok(Some(text)) => self.line(line.number, text, found),
-            Err(cause) => found.unusable(line.number, Fault::Shape, cause),
-        }
+impl Found {
+    /// The line's text, unless it is blank or a comment, or is reported here.
+    fn text_of<'a>(&mut self, line: &'a Line) -> Option<&'a str> {
+        line.content().inspect_err(|cause| self.unusable(line.number, Fault::Shape, cause)).ok()?
     }
 }
 
@@ -147,22 +194,35 @@ pub struct List<R> {
     parser: Box<dyn Parser>,
     found: Found,
     order: Order,
+    is_blank: bool,
     ended: bool,
 }
 
 impl<R: Read> List<R> {
-    pub fn open(input: R, options: &Options) -> anyhow::Result<Self> {
+    pub fn open(input: R, options: &Options) -> Result<Self, Error> {
         let mut lines = Lines::new(input, options.encoding);
-        let (mut sample, mut line, mut bytes) = (Vec::new(), Line::default(), 0);
+        let (mut sample, mut line, mut bytes, mut is_blank) = (Vec::<Line>::new(), Line::default(), 0, true);
+        let may_be_json = options.format.is_none_or(|format| matches!(format, Format::Jsonl | Format::Kutt));
+        if may_be_json {
+            lines.keeps_whole = json::starts;
+        }
         while bytes < SAMPLE_BYTES && sample.len() < SAMPLE_LINES && lines.read(&mut line)? {
-            if line.content() != Ok(None) {
+            is_blank &= line.bytes().trim_ascii().is_empty();
+            // Further down, what looks blank or like a comment may be part of a cell.
+            if !sample.is_empty() || line.content() != Ok(None) {
                 bytes += line.bytes().len();
                 sample.push(line.clone());
             }
         }
         let parser = detect::parser_for(&sample, options)?;
-        let order = Order::new(parser.format(), options.remember_all);
-        Ok(Self { lines, sample: sample.into(), line, parser, found: Found::new(options), order, ended: false })
+        lines.keeps_whole = if matches!(parser.format(), Format::Jsonl | Format::Kutt) { |_| true } else { |_| false };
+        let (order, found) = (Order::new(parser.format(), options.remember_all), Found::new(options));
+        Ok(Self { lines, sample: sample.into(), line, parser, found, order, is_blank, ended: false })
+    }
+
+    /// Whether it has not even a comment.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
     }
 
     pub fn format(&self) -> Format {
@@ -204,7 +264,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Part of a line, short and harmless enough for a message.
 fn quoted(text: &str) -> String {
-    let start: String =
-        text.chars().take(60).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect();
-    format!("`{start}{}`", if text.chars().nth(60).is_some() { "…" } else { "" })
+    let start = text.char_indices().nth(60).map_or(text, |(end, _)| &text[..end]);
+    format!("`{}{}`", harmless(start), if start.len() < text.len() { "…" } else { "" })
+}
+
+fn harmless(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }

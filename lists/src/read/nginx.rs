@@ -3,6 +3,8 @@
 use shunt_primary::ImportRules;
 
 use super::{Fault, Format, Found, Parser, quoted, words};
+use crate::export::DOLLAR;
+use crate::lines::Line;
 
 /// What a map may be keyed by, after an optional scheme and host.
 const PATH_VARIABLES: [&str; 3] = ["$uri", "$request_uri", "$document_uri"];
@@ -26,7 +28,8 @@ impl Parser for Nginx {
         Format::Nginx
     }
 
-    fn line(&mut self, number: u64, text: &str, found: &mut Found) {
+    fn feed(&mut self, line: &Line, found: &mut Found) {
+        let (number, Some(text)) = (line.number, found.text_of(line)) else { return };
         let mut rest = text.trim_ascii_start();
         if self.words.len() >= 2 && self.words[0] != "map" && !rest.starts_with([';', '{']) {
             self.finish(found);
@@ -97,10 +100,16 @@ impl Nginx {
             [key, _] if key.starts_with('~') => unsupported("regular expressions are unsupported"),
             [key, _] if !key.contains('/') => (Fault::Content, format!("the source {} is not a path", quoted(key))),
             [key, _] if key.contains('?') => unsupported("a condition on the query is unsupported"),
-            [_, value] if value.contains('$') => unsupported("variables are unsupported"),
+            [_, value] if value.replace(DOLLAR, "").contains('$') => unsupported("variables are unsupported"),
             [key, value] => {
                 let rules = ImportRules { ignore_case: true, ..ImportRules::default() };
-                return found.row(self.first_line, key.strip_prefix('\\').unwrap_or(key), value, rules);
+                return found.row(
+                    self.first_line,
+                    key.strip_prefix('\\').unwrap_or(key),
+                    &value.replace(DOLLAR, "$"),
+                    rules,
+                    None,
+                );
             }
         };
         found.unusable(self.first_line, fault, cause);

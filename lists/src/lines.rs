@@ -5,13 +5,22 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs::Encoding;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-const LINE_BYTES: usize = 64 * 1024;
+pub(crate) const LINE_BYTES: usize = 64 * 1024;
+pub(crate) const NOT_UTF_8: &str =
+    "the line is not UTF-8 text; name the file's encoding, as in --encoding windows-1252";
+
+/// An error continues a sentence about the label.
+pub fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("is no known encoding; try windows-1252 or utf-16le")
+}
 
 #[derive(Clone, Default)]
-pub(crate) struct Line {
+pub struct Line {
     pub number: u64,
     /// Cut one byte past the limit.
     bytes: Vec<u8>,
+    /// Whether the next [`Lines::read`] gives more of this line.
+    pub(crate) goes_on: bool,
 }
 
 impl Line {
@@ -27,16 +36,19 @@ impl Line {
             [] => Ok(None),
             _ => match str::from_utf8(&self.bytes) {
                 Ok(text) if memchr::memchr(0, &self.bytes).is_none() => Ok(Some(text)),
-                _ => Err("the line is not UTF-8 text; name the file's encoding, as in --encoding windows-1252"),
+                _ => Err(NOT_UTF_8),
             },
         }
     }
 }
 
-pub(crate) struct Lines<R> {
+pub struct Lines<R> {
     input: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     count: u64,
     after_return: bool,
+    /// Tells, from its start, a line that is to come in pieces and not be cut.
+    pub(crate) keeps_whole: fn(&[u8]) -> bool,
+    is_within_line: bool,
 }
 
 impl<R: Read> Lines<R> {
@@ -49,7 +61,8 @@ impl<R: Read> Lines<R> {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(input);
-        Self { input: BufReader::with_capacity(LINE_BYTES, decoded), count: 0, after_return: false }
+        let input = BufReader::with_capacity(LINE_BYTES, decoded);
+        Self { input, count: 0, after_return: false, keeps_whole: |_| false, is_within_line: false }
     }
 
     /// Returns false at the end. A line ends at LF, CR or both.
@@ -57,8 +70,9 @@ impl<R: Read> Lines<R> {
         if std::mem::take(&mut self.after_return) && self.input.fill_buf()?.starts_with(b"\n") {
             self.input.consume(1);
         }
-        self.count += 1;
-        line.number = self.count;
+        let is_continued = std::mem::take(&mut self.is_within_line);
+        self.count += u64::from(!is_continued);
+        (line.number, line.goes_on) = (self.count, false);
         line.bytes.clear();
         loop {
             let buffer = self.input.fill_buf()?;
@@ -67,7 +81,13 @@ impl<R: Read> Lines<R> {
             }
             let end = memchr::memchr2(b'\n', b'\r', buffer);
             let length = end.unwrap_or(buffer.len());
-            line.bytes.extend_from_slice(&buffer[..length.min(LINE_BYTES + 1 - line.bytes.len())]);
+            let taken = length.min(LINE_BYTES + 1 - line.bytes.len());
+            line.bytes.extend_from_slice(&buffer[..taken]);
+            if taken < length && (is_continued || (self.keeps_whole)(&line.bytes)) {
+                self.input.consume(taken);
+                (self.is_within_line, line.goes_on) = (true, true);
+                return Ok(true);
+            }
             self.after_return = end.is_some_and(|at| buffer[at] == b'\r');
             self.input.consume(length + usize::from(end.is_some()));
             if end.is_some() {

@@ -1,0 +1,162 @@
+//! The routes that take a whole list, and give all links as one.
+
+use std::io::{self, BufWriter, Cursor, Write};
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use http_body_util::channel::{Channel, Sender};
+use serde::Deserialize;
+use shunt_engine::Status;
+use shunt_lists::{DateOrder, Export, ExportFormat, Format, Hosts, Import, Options, Report, parse_encoding};
+use shunt_primary::{Error, parse_sync_name, unix_now};
+use tokio::runtime::Handle;
+use utoipa::IntoParams;
+
+use super::blocking;
+use super::links::host_in;
+use crate::auth::Admin;
+use crate::body::{Json, RawBody};
+use crate::parameters::Query;
+use crate::problem::Problem;
+use crate::routes::App;
+
+const USUAL_FINDINGS: usize = 200;
+const PIECE_BYTES: usize = 64 << 10;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct OfImport {
+    /// The file's name. `_redirects` settles content that a map could hold too.
+    name: Option<String>,
+    /// Report, with chains and loops, and change nothing.
+    dry_run: Option<bool>,
+    /// Change existing links that differ from the list.
+    replace: Option<bool>,
+    /// Make the links of the list with this name equal to the file, in one step.
+    sync: Option<String>,
+    /// Without it, the format is told from the content.
+    #[param(inline)]
+    format: Option<Format>,
+    /// Put every link on this host.
+    domain: Option<String>,
+    /// Drop the hosts of the sources.
+    any_domain: Option<bool>,
+    ignore_case: Option<bool>,
+    /// Of a file that is not UTF-8 and has no byte order mark, such as `windows-1252`.
+    encoding: Option<String>,
+    #[param(inline)]
+    date_order: Option<DateOrder>,
+    /// The length of each list in the answer; 200 by default.
+    #[param(maximum = 500000)]
+    limit: Option<usize>,
+}
+
+impl OfImport {
+    fn check(self) -> Result<Import, Error> {
+        let (domain, any_domain) = (host_in(self.domain)?, self.any_domain == Some(true));
+        if domain.is_some() && any_domain {
+            return Err(Error::invalid("any_domain", "cannot be given with `domain`"));
+        }
+        let encoding = self.encoding.as_deref().map(parse_encoding).transpose();
+        let sync = self.sync.as_deref().map(parse_sync_name).transpose();
+        Ok(Import {
+            options: Options {
+                format: self.format,
+                encoding: encoding.map_err(|problem| Error::invalid("encoding", problem))?,
+                hosts: Hosts::new(domain, any_domain),
+                ignore_case: self.ignore_case == Some(true),
+                date_order: self.date_order,
+                ..Options::for_file(&self.name.unwrap_or_default())
+            },
+            replace: self.replace == Some(true),
+            keep_ended: false,
+            dry_run: self.dry_run == Some(true),
+            sync: sync.map_err(|problem| Error::invalid("sync", problem))?,
+            explain: true,
+        })
+    }
+}
+
+/// Import a redirect list, sent as it is
+#[utoipa::path(post, path = "/v1/imports", params(OfImport),
+    request_body(content = Option<String>, content_type = "text/plain", description = "The file, of up to 16 MiB"),
+    responses((status = 200, description = "What became of its lines", body = Report)))]
+pub(super) async fn import_list(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Query(query): Query<OfImport>,
+    RawBody(file): RawBody,
+) -> Result<Json<Report>, Problem> {
+    let most = query.limit.unwrap_or(USUAL_FINDINGS);
+    if most > Import::MOST_FINDINGS {
+        return Err(Error::invalid("limit", format!("must be at most {}", Import::MOST_FINDINGS)).into());
+    }
+    let (import, runtime) = (query.check()?, Handle::current());
+    let write = move |batch| Ok(runtime.block_on(app.primary.write(move |changes| changes.import(&caller, batch)))?);
+    blocking(move || import.report(Cursor::new(file), write, most)).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct OfLinks {
+    /// `jsonl` by default.
+    #[param(inline)]
+    format: Option<ExportFormat>,
+    /// Only the links with this status: 301, 302, 307 or 308.
+    #[param(value_type = Option<u16>, minimum = 301, maximum = 308)]
+    redirect_status: Option<Status>,
+}
+
+/// All links as of one moment, but for the deleted
+#[utoipa::path(get, path = "/v1/export", params(OfLinks), responses(
+    (status = 200, description = "The list", content((String = "application/x-ndjson"), (String = "text/csv"), (String = "text/plain"))),
+))]
+pub(super) async fn export_links(
+    State(app): State<App>,
+    _: Admin,
+    Query(query): Query<OfLinks>,
+) -> Result<impl IntoResponse, Problem> {
+    let (view, format) = (Arc::clone(&app.primary.reads().table.load()), query.format.unwrap_or_default());
+    let (sender, body) = Channel::new(2);
+    let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces { sender, runtime: Handle::current() });
+    // A thread of its own, as a slow client would hold one of the few that all requests share.
+    let spawned = shunt_runtime::background::spawn("export", move || {
+        let export = Export { view: &view, format, status: query.redirect_status, now: unix_now() };
+        // The connection then breaks, so that a part is not taken for the whole.
+        if let Err(error) = export.write(&mut out) {
+            tracing::warn!("an export ended early: {error}");
+            out.into_parts().0.sender.abort(io::Error::other(error));
+        }
+    });
+    spawned.map_err(|_| Error::Busy)?;
+    let (media_type, name) = match format {
+        ExportFormat::Jsonl => ("application/x-ndjson", "links.jsonl"),
+        ExportFormat::Csv => ("text/csv; charset=utf-8", "links.csv"),
+        ExportFormat::Netlify => ("text/plain; charset=utf-8", "_redirects"),
+        ExportFormat::Nginx | ExportFormat::Haproxy => ("text/plain; charset=utf-8", "links.map"),
+    };
+    let file = (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""));
+    Ok(([(header::CONTENT_TYPE, media_type.to_owned()), file], Body::new(body)))
+}
+
+/// An answer's body, for a thread that may wait for the client.
+struct Pieces {
+    sender: Sender<Bytes, io::Error>,
+    runtime: Handle,
+}
+
+impl Write for Pieces {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sent = self.runtime.block_on(self.sender.send_data(Bytes::copy_from_slice(bytes)));
+        sent.map(|()| bytes.len()).map_err(|_| io::Error::other("the client has left"))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Writes the links of one view of the table, so that no write that comes meanwhile shows in part.
+
+mod haproxy;
+mod jsonl;
+mod netlify;
+mod nginx;
+mod table;
+
+use std::io::Write;
+
+use shunt_engine::{Link, State, Status, UnixSeconds, View};
+use shunt_primary::Kept;
+
+pub(crate) use self::nginx::DOLLAR;
+use crate::error::Error;
+
+/// Starts the comment for a link that the format cannot hold.
+pub const LEFT_OUT: &str = "# left out: ";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ExportFormat {
+    /// A link object on each line, which loses nothing
+    #[default]
+    Jsonl,
+    /// For spreadsheets
+    Csv,
+    /// Netlify's `_redirects`
+    Netlify,
+    /// The entries of an nginx `map`
+    Nginx,
+    /// An HAProxy map
+    Haproxy,
+}
+
+pub struct Export<'a> {
+    pub view: &'a View,
+    pub format: ExportFormat,
+    /// Only the links that have it.
+    pub status: Option<Status>,
+    pub now: UnixSeconds,
+}
+
+/// A link's line in another server's list, or why it can have none.
+type Entry = Result<String, &'static str>;
+
+impl Export<'_> {
+    pub fn write(&self, out: &mut impl Write) -> Result<(), Error> {
+        match self.format {
+            ExportFormat::Jsonl => {
+                self.whole_links().try_for_each(|link| Ok::<_, Error>(jsonl::write(&link?, out)?))?
+            }
+            ExportFormat::Csv => table::write(self.whole_links(), out)?,
+            ExportFormat::Netlify => netlify::write(self, out)?,
+            ExportFormat::Nginx => nginx::write(self, out)?,
+            ExportFormat::Haproxy => haproxy::write(self, out)?,
+        }
+        Ok(out.flush()?)
+    }
+
+    /// Oldest first, and then the patterns in their order.
+    fn links(&self) -> impl Iterator<Item = Result<Link, Error>> {
+        let links = self.view.literal_links().chain(self.view.pattern_links());
+        let is_other = |link: &Link| self.status.is_some_and(|status| status != link.rules.status);
+        links
+            .filter(move |link| !link.as_ref().is_ok_and(is_other))
+            .map(|link| link.map_err(|it| Error::Table(it.into())))
+    }
+
+    fn whole_links(&self) -> impl Iterator<Item = Result<Kept, Error>> {
+        self.links().map(|link| Ok(Kept::try_from(link?)?))
+    }
+
+    /// Other servers know no states, so only a link that redirects now gets its `entry`.
+    fn write_entry(&self, link: &Link, entry: impl FnOnce(&Link) -> Entry, out: &mut impl Write) -> Result<(), Error> {
+        let entry = match link.rules.state(self.now) {
+            State::Active => entry(link),
+            State::Scheduled => Err("has not started"),
+            State::Disabled => Err("is disabled"),
+            State::Expired | State::Deleted => Err("has expired"),
+        };
+        Ok(match entry {
+            Ok(line) => writeln!(out, "{line}"),
+            Err(why) => writeln!(out, "{LEFT_OUT}{} {why}", link.key),
+        }?)
+    }
+}
+
+fn host_of(link: &Link) -> &str {
+    link.key.host.as_ref().map_or("", |host| host.as_str())
+}
+
+/// For a map, which has one status for all its entries.
+fn status_of(export: &Export<'_>) -> u16 {
+    export.status.unwrap_or_default().into()
+}

@@ -1,0 +1,89 @@
+//! Parts a list into what one write takes.
+
+use std::io::Read;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+use shunt_primary::{ImportBatch, ImportRow};
+
+use super::Import;
+use crate::error::Error;
+use crate::read::{Fault, Item, List};
+
+/// Lines that a refused sync names.
+const SHOWN_MISTAKES: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Chunk {
+    pub rows: Vec<ImportRow>,
+    /// Of each row.
+    pub lines: Vec<u64>,
+    /// What is not a row.
+    pub others: Vec<(u64, Item)>,
+    weight: usize,
+}
+
+impl Chunk {
+    fn push(&mut self, line: u64, item: Item) {
+        match item {
+            Item::Row(row) => {
+                self.weight += row.weight();
+                self.rows.push(row);
+                self.lines.push(line);
+            }
+            other => self.others.push((line, other)),
+        }
+    }
+
+    fn items(&self) -> usize {
+        self.rows.len().max(self.others.len())
+    }
+
+    /// A sync would take a line that cannot be read for one that was removed, so a mistake refuses it.
+    pub fn of_whole(list: List<impl Read>) -> Result<Self, Error> {
+        if list.is_blank() {
+            return Err(Error::Refused(
+                "the file is empty; to remove all its links, sync one with only a comment".into(),
+            ));
+        }
+        let (mut chunk, mut mistakes) = (Self::default(), Vec::new());
+        for item in list {
+            match item? {
+                (line, Item::Unusable(Fault::Shape | Fault::Content | Fault::Surplus, cause)) => {
+                    mistakes.push(format!("\nline {line}: {cause}"));
+                }
+                (line, item) => chunk.push(line, item),
+            }
+            if mistakes.len() == SHOWN_MISTAKES {
+                break;
+            } else if chunk.items() > Import::SYNC_ROWS {
+                return Err(Error::Refused(format!("a sync takes up to {} links; split the list", Import::SYNC_ROWS)));
+            }
+        }
+        let refusal = || format!("a sync changes nothing while a line cannot be read:{}", mistakes.concat());
+        if mistakes.is_empty() { Ok(chunk) } else { Err(Error::Refused(refusal())) }
+    }
+}
+
+/// Parses on a thread, while the caller's writes. There is at least one chunk, so that even an empty list shows whether
+/// its destination can be reached.
+pub(super) fn stream(list: List<impl Read + Send + 'static>) -> Result<Receiver<Result<Chunk, Error>>, Error> {
+    let (sender, chunks) = mpsc::sync_channel(2);
+    let parse = move || {
+        let mut chunk = Chunk::default();
+        for item in list {
+            match item {
+                Ok((line, item)) => chunk.push(line, item),
+                Err(error) => return drop(sender.send(Err(error.into()))),
+            }
+            let is_full = chunk.items() == ImportBatch::MOST_ROWS || chunk.weight >= ImportBatch::MOST_WEIGHT;
+            if is_full && sender.send(Ok(std::mem::take(&mut chunk))).is_err() {
+                return;
+            }
+        }
+        _ = sender.send(Ok(chunk));
+    };
+    // Not joined: after an error it may be waiting on a pipe.
+    thread::Builder::new().name("parser".into()).spawn(parse)?;
+    Ok(chunks)
+}

@@ -1,0 +1,218 @@
+//! `shunt export`, read back by shunt and by the servers that it is for.
+
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command};
+
+use serde_json::{Value, json};
+
+use crate::common::{Answer, Node, Site, eventually, run};
+
+/// Visits that every format can serve, and their targets.
+const VISITS: [(&str, &str); 11] = [
+    ("s.example/plain", "https://t.example/a?b=1&c=%2F#d"),
+    ("go.example/plain", "https://t.example/own"),
+    ("go.example/Ab", "https://t.example/upper"),
+    ("s.example/aB", "https://t.example/lower"),
+    ("s.example/caf%C3%A9%20%22x%22;%7B", "https://t.example/;x{y}'z\\t"),
+    ("s.example/100%25", "https://t.example/$uri/${host}"),
+    ("s.example/a+b.(c)", "https://t.example/1"),
+    ("s.example/A+b.(c)", "https://t.example/2"),
+    ("s.example/%23default", "/relative"),
+    ("s.example/007", "https://t.example/7"),
+    ("s.example/", "https://t.example/root"),
+];
+
+fn serve_all_kinds(site: &Site) -> Node {
+    let node = site.serve("--allow-scheme mailto");
+    let rows = VISITS.iter().map(|(address, target)| {
+        let source =
+            if address.starts_with("go.example/plain") { address } else { &address[address.find('/').unwrap()..] };
+        format!("{source}\t{target}\n")
+    });
+    site.write("list", rows.chain(["/x%2Fy\t/slash\n/star/*\t/literal\n".into()]).collect::<String>());
+    site.run("import list").expect(0, "13 imported");
+    for rules in ["/p/* /wide 301", "/p/q/* /narrow 308\n/p/* /wide 301"] {
+        run(&mut site.command("import -"), rules.as_bytes()).expect(0, "1 imported");
+    }
+    for link in [
+        json!({"alias": "full", "long_url": "https://t.example/", "title": "=SUM(1;2)\n\"two\"", "tags": ["@a", "b, c"],
+            "metadata": {"n": [1.5, null]}, "redirect_status": 307, "max_age": 5, "forward_query": true,
+            "ignore_case": true, "track": false, "expires_at": "2100-01-01"}),
+        json!({"alias": "-1+1", "long_url": "https://t.example/", "title": "'+1", "tags": ["-2"], "starts_at": "2100-01-01"}),
+        json!({"alias": "long", "long_url": format!("https://t.example/{}", "x".repeat(20_000))}),
+        json!({"alias": "gone", "long_url": "https://t.example/"}),
+    ] {
+        assert_eq!(node.create(link).status, 201);
+    }
+    let (_, key) = node.account(json!({}));
+    let link = json!({"alias": "theirs", "long_url": "https://t.example/"});
+    assert_eq!(node.call(&key, "POST /v1/links", "", link).status, 201);
+    assert_eq!(node.send("PATCH /v1/links/theirs", json!({"disabled": true})).status, 200);
+    assert_eq!(node.api("DELETE /v1/links/gone").status, 204);
+    node
+}
+
+#[test]
+fn json_lines_come_back_identical() {
+    let site = Site::new();
+    let node = serve_all_kinds(&site);
+    site.write("list", "code,url,clicks,created\nold,/1,1200,2020-02-03");
+    site.run("import list --sync site").expect(0, "1 imported");
+    let export = site.run("export").expect(0, "").stdout;
+    assert_eq!(export.lines().count(), 20);
+    assert_eq!(node.create(json!({"alias": "mail", "long_url": "mailto:a@t.example"})).status, 201);
+    let with_mail = site.run(&format!("export --url http://{}", node.ready["control"])).expect(0, "").stdout;
+    drop(node);
+    assert_eq!(site.run("export").expect(0, "").stdout, with_mail);
+
+    let other = Site::new();
+    other.write("links", &with_mail);
+    other.run("import links").expect(0, "the scheme `mailto`, which needs a server with --allow-scheme");
+    assert_eq!(other.run("export").stdout, export);
+
+    let other = Site::new();
+    let node = other.serve("--allow-scheme mailto");
+    other.write("links", &with_mail);
+    other.run("import links --strict").expect(0, "(JSON Lines): 21 imported");
+    other.run("import links --strict").expect(0, "21 unchanged");
+    assert_eq!(other.run("export").stdout, with_mail);
+    assert_eq!(["/p/q/r", "/x%2Fy", "/theirs"].map(|path| node.visit(path)), ["308 /narrow", "302 /slash", "410"]);
+    let owner = node.api("GET /v1/links/theirs").text("account").to_owned();
+    assert_eq!(node.api(&format!("GET /v1/accounts/{owner}")).text("name"), "imported");
+}
+
+#[test]
+fn csv_has_no_formula_and_comes_back_but_for_owners() {
+    let site = Site::new();
+    let _node = serve_all_kinds(&site);
+    let table = site.run("export --format csv").expect(0, "").stdout;
+    for record in csv::Reader::from_reader(table.as_bytes()).records() {
+        assert!(!record.unwrap().iter().any(|cell| cell.starts_with(['=', '+', '-', '@'])), "{table}");
+    }
+    let other = Site::new();
+    other.write("links", table);
+    other.run("import links --strict").expect(0, "19 imported");
+    let links = |site: &Site| {
+        let read = |line: &str| {
+            let mut link: Value = serde_json::from_str(line).unwrap();
+            (link["account"], link["takedown"]) = Default::default();
+            link
+        };
+        site.run("export").stdout.lines().map(read).collect::<Vec<_>>()
+    };
+    assert_eq!(links(&other), links(&site));
+}
+
+#[test]
+fn netlify_rules_answer_as_the_links_do_and_name_what_they_leave_out() {
+    let site = Site::new();
+    let node = serve_all_kinds(&site);
+    let export = site.run("export --format netlify").expect(0, "");
+    assert_eq!(
+        export.stderr,
+        "left out: /star/* would be read as a pattern\nleft out: /-1+1 has not started\nleft out: /theirs is disabled\n"
+    );
+    let other = Site::new();
+    other.write("links", export.stdout);
+    let copy = other.serve("--import links");
+    for address in VISITS.map(|(address, _)| address).into_iter().chain(["/p/q/r", "/p/r", "/full"]) {
+        assert_eq!(copy.visit(address), node.visit(address), "{address}");
+    }
+    assert_eq!(site.run("export --format netlify --redirect-status 308").stdout, "/p/q/* /narrow 308\n");
+}
+
+#[test]
+fn an_export_makes_no_data() {
+    let site = Site::new();
+    site.run("export").expect(1, "holds no data");
+    assert!(!site.path("shunt-data").exists());
+}
+
+/// Another server, which serves an exported map with the settings from the map's own comment.
+struct Peer {
+    child: Child,
+    address: String,
+}
+
+impl Peer {
+    /// `start` is given the settings and the address to listen on.
+    fn check(format: &str, start: impl FnOnce(&Site, Vec<&str>, &str) -> Command) {
+        let site = Site::new();
+        let _node = serve_all_kinds(&site);
+        site.write("list", crate::common::numbered_table(5000));
+        site.run("import list").expect(0, "5000 imported");
+        let export = site.run(&format!("export --format {format}")).expect(0, "left out: /p/* is a pattern");
+        let map = export.expect(0, "left out: /long is too long").stdout;
+        site.write("links.map", &map);
+        let map = map.replace(&format!("/etc/{format}/links.map"), site.path("links.map").to_str().unwrap());
+        // No other test has this host, so the port stays free.
+        let host = format!("127.{}.{}.{}", fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
+        let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().to_string();
+        let settings = map.lines().filter_map(|line| line.strip_prefix("#   ")).collect();
+        let mut peer = Self { child: start(&site, settings, &address).spawn().unwrap(), address };
+        eventually(|| {
+            assert_eq!(peer.child.try_wait().unwrap(), None, "it refused the map");
+            TcpStream::connect(&peer.address).is_ok()
+        });
+
+        for (address, target) in VISITS {
+            assert_eq!(peer.visit(address), format!("302 {target}"), "{address}");
+        }
+        assert_eq!(peer.visit("GO.example:80/plain?x=1"), "302 https://t.example/own");
+        assert_eq!(peer.visit("s.example/4999"), format!("302 {}", crate::common::numbered_target(4999)));
+        for path in ["ab", "aab.(c)", "theirs", "gone", "absent"] {
+            assert_eq!(peer.visit(&format!("s.example/{path}")), "404 ", "{path}");
+        }
+    }
+
+    fn visit(&self, address: &str) -> String {
+        let ((host, path), mut stream) = (address.split_once('/').unwrap(), TcpStream::connect(&self.address).unwrap());
+        write!(stream, "GET /{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+        let answer = Answer::read(stream).unwrap();
+        format!("{} {}", answer.status, answer.header("location"))
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn nginx_serves_its_map() {
+    Peer::check("nginx", |site, settings, address| {
+        let (http, server) = settings.split_at(settings.len() - 2);
+        let folders =
+            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;"));
+        let (http, server, folders) = (http.join("\n"), server.join("\n"), folders.concat());
+        site.write(
+            "nginx.conf",
+            format!(
+                "daemon off; master_process off; pid nginx.pid; events {{}}
+                 http {{ access_log off; {folders} {http} server {{ listen {address}; {server} return 404; }} }}"
+            ),
+        );
+        let mut command = site.program("nginx");
+        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(site.path(""));
+        command
+    });
+}
+
+#[test]
+#[ignore = "needs HAProxy"]
+fn haproxy_serves_its_map() {
+    Peer::check("haproxy", |site, settings, address| {
+        let (timeout, rules) = ("timeout client 60s", settings.join("\n"));
+        site.write(
+            "haproxy.cfg",
+            format!("global\nmaxconn 50\nfrontend f\nmode http\n{timeout}\nbind {address}\n{rules}\nhttp-request deny deny_status 404\n"),
+        );
+        let mut command = site.program("haproxy");
+        command.args(["-db", "-f", "haproxy.cfg"]);
+        command
+    });
+}

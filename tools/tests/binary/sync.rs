@@ -1,0 +1,88 @@
+//! `shunt import --sync`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::common::{Site, run};
+use crate::import::each_way;
+
+#[test]
+fn a_sync_makes_its_own_links_equal_to_the_file_and_leaves_the_others() {
+    each_way(|site, flags, visit| {
+        let import =
+            |list: &str, more: &str| run(&mut site.command(&format!("import - {flags} {more}")), list.as_bytes());
+        import("/hand,/1\n/same,/2\n/taken,/3", "").expect(0, "3 imported");
+        import("/theirs,/4", "--sync other").expect(0, "1 imported");
+        let first = import("/a,/5\n/b,/6\n/same,/2\n/taken,/7\n/theirs,/4", "--sync site");
+        let first = first.expect(0, "2 imported, 0 replaced, 1 unchanged, 0 removed, 2 lines skipped");
+        first.expect(0, "line 5: /theirs already belongs to the synced list `other`");
+
+        let planned = import("/a,/8\n/c,/9", "--sync site --dry-run").expect(0, "1 replaced, 0 unchanged, 2 removed");
+        assert_eq!(planned.stdout, "replace\t/a\t/8\nadd\t/c\t/9\nremove\t/b\t/6\nremove\t/same\t/2\n");
+        assert_eq!(visit("/b"), "302 /6");
+        import("/a,/8\n/c,/9", "--sync site").expect(0, "1 imported, 1 replaced, 0 unchanged, 2 removed");
+        assert_eq!(
+            ["/a", "/b", "/c", "/same", "/hand", "/taken", "/theirs"].map(visit),
+            ["302 /8", "410", "302 /9", "410", "302 /1", "302 /3", "302 /4"]
+        );
+        import("/a,/8\n/c,/9", "--sync site").expect(0, "0 imported, 0 replaced, 2 unchanged, 0 removed");
+        import("/b,/6\n/taken,/7", "--sync site --replace").expect(0, "1 imported, 1 replaced, 0 unchanged, 2 removed");
+        import("# none", "--sync site").expect(0, "2 removed");
+    });
+}
+
+#[test]
+fn a_mistake_in_the_file_removes_nothing() {
+    each_way(|site, flags, visit| {
+        let sync = |list: &str| run(&mut site.command(&format!("import - --sync site {flags}")), list.as_bytes());
+        sync("/a /1 301\n/b /2 301\n/app /index.html 200").expect(0, "2 imported");
+        sync("/a /3 301\n/b htps://t.example 301").expect(1, "line 2: the target must start with");
+        sync("\n").expect(1, "the file is empty");
+        sync("[{\"code\": \"a\", \"long_url\": \"/3\"},").expect(1, "may have been cut short");
+        assert_eq!(["/a", "/b"].map(visit), ["301 /1", "301 /2"]);
+    });
+}
+
+#[test]
+fn a_removed_link_does_not_hide_the_line_that_takes_its_place() {
+    each_way(|site, flags, visit| {
+        let sync = |list: &str| run(&mut site.command(&format!("import - --sync site {flags}")), list.as_bytes());
+        sync("/blog/a /1 301\n/b /2 301\n/n/:id /3 301\n/p/q/* /4 301").expect(0, "4 imported");
+        sync("/blog/* /5 301\n/b/ /6 301\n/n/:slug /7 301\n/p/:x/r /8 301\n/p/q/* /4 301")
+            .expect(0, "3 imported, 1 replaced, 1 unchanged, 2 removed");
+        assert_eq!(["/blog/a", "/b", "/n/1", "/p/q/r"].map(visit), ["301 /5", "301 /6", "301 /7", "301 /8"]);
+    });
+}
+
+#[test]
+fn no_visitor_and_no_export_sees_a_sync_half_done() {
+    const LINKS: usize = 10_500;
+    let site = Site::new();
+    let node = site.serve("");
+    let sync = |edition: u32| {
+        site.write("list", (0..LINKS).map(|number| format!("/{number},/v{edition}\n")).collect::<String>());
+        site.run("import list --sync site")
+    };
+    sync(0).expect(0, "10500 imported");
+    let is_done = AtomicBool::new(false);
+    let going_on = || !is_done.load(Ordering::Relaxed);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut newest = String::new();
+            for number in [0, LINKS - 1].into_iter().cycle().take_while(|_| going_on()) {
+                let answer = node.visit(&format!("/{number}"));
+                assert!(answer >= newest && answer.starts_with("302"), "{answer} after {newest}");
+                newest = answer;
+            }
+        });
+        scope.spawn(|| {
+            while going_on() {
+                let export = site.run("export --format netlify").expect(0, "").stdout;
+                let editions: Vec<_> = export.lines().map(|line| line.split(' ').nth(1)).collect();
+                assert!(editions.len() == LINKS && editions.iter().all(|edition| *edition == editions[0]));
+            }
+        });
+        let synced = [1, 2].map(sync);
+        is_done.store(true, Ordering::Relaxed);
+        synced.into_iter().for_each(|ran| _ = ran.expect(0, "10500 replaced"));
+    });
+}
