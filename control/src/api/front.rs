@@ -2,12 +2,40 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use shunt_certificates::Certificates;
 use shunt_server::meter::{DURATION_BOUNDS_US, Meters, STATUSES};
+
+use crate::exposition::Exposition;
 
 pub struct Front {
     pub meters: Meters,
     pub certificates: Arc<Certificates>,
     pub reload_failed: Arc<AtomicBool>,
+}
+
+impl Front {
+    pub(super) fn add_to(&self, text: &mut Exposition) {
+        let it = self.meters.read();
+        text.labelled("answers_total", "Answers of the redirect port.", "status", STATUSES.into_iter().zip(it.answers));
+        let (bounds, sum) = (DURATION_BOUNDS_US.map(Duration::from_micros), Duration::from_micros(it.duration_sum_us));
+        let help = "From a worker's wake-up until its answers are ready, for a sample of them.";
+        text.histogram("answer_duration_seconds", help, &bounds, &it.durations, sum);
+        text.single("connections", "Open on the redirect port.", it.connections);
+        let kinds =
+            [("full", it.full_handshakes), ("resumed", it.resumed_handshakes), ("failed", it.failed_handshakes)];
+        text.labelled("tls_handshakes_total", "Of the redirect port.", "kind", kinds);
+        text.single("access_log_dropped_total", "Answers for which the access log had no room.", it.unlogged);
+
+        let expiry_times = self.certificates.expiry_times();
+        text.labelled("certificate_expiry_timestamp_seconds", "When each certificate ends.", "name", expiry_times);
+        text.single(
+            "acme_failures_total",
+            "Tries to get a certificate that failed.",
+            self.certificates.acme_failures(),
+        );
+        let is_successful = u8::from(!self.reload_failed.load(Ordering::Relaxed));
+        text.single("config_reload_successful", "Whether the last reload or takeover worked.", is_successful);
+    }
 }

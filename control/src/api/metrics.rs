@@ -32,6 +32,7 @@ pub(super) async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse 
     text.labelled("build_info", "Always 1.", "version", [(env!("CARGO_PKG_VERSION"), 1)]);
     let answers = gate.answers.0.lock().expect("no holder panics").clone();
     text.labelled("control_answers_total", "Answers of the control port.", "status", answers);
+    gate.front.iter().for_each(|front| front.add_to(&mut text));
     add_writes(&mut text, &gate);
     add_clicks(&mut text, &gate);
     if let Some(node) = gate.node.clone() {
