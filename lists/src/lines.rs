@@ -21,6 +21,7 @@ pub struct Line {
     bytes: Vec<u8>,
     /// Whether the next [`Lines::read`] gives more of this line.
     pub(crate) goes_on: bool,
+    is_continued: bool,
 }
 
 impl Line {
@@ -28,10 +29,11 @@ impl Line {
         &self.bytes
     }
 
-    /// `None` for a blank line or a comment.
+    /// `None` for a blank line, a comment, or a later piece of a line that is too long.
     pub fn content(&self) -> Result<Option<&str>, &'static str> {
         match self.bytes.trim_ascii_start() {
             [b'#', ..] => Ok(None),
+            _ if self.is_continued => Ok(None),
             _ if self.bytes.len() > LINE_BYTES => Err("the line is longer than 64 KiB"),
             [] => Ok(None),
             _ => match str::from_utf8(&self.bytes) {
@@ -72,7 +74,7 @@ impl<R: Read> Lines<R> {
         }
         let is_continued = std::mem::take(&mut self.is_within_line);
         self.count += u64::from(!is_continued);
-        (line.number, line.goes_on) = (self.count, false);
+        (line.number, line.goes_on, line.is_continued) = (self.count, false, is_continued);
         line.bytes.clear();
         loop {
             let buffer = self.input.fill_buf()?;

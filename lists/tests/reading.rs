@@ -117,7 +117,7 @@ fn what_would_be_misread_or_is_no_list_is_refused_whole() {
     for (input, cause) in [
         (&b"from,short link,url\na,go.example/a,/b"[..], "`from` and `short link` could both be the source"),
         (b"slug,target,destination\na,/b,/c", "`target` and `destination` could both be the target"),
-        (b"kurz,url\na,https://t.example", "no column has a known name for the source"),
+        (b"name,url\na,https://t.example", "no column has a known name for the source"),
         (b"slug,ziel\na,https://t.example", "no column has a known name for the target"),
         (b"PK\x03\x04\x14\0", "saved as CSV"),
     ] {
@@ -267,7 +267,7 @@ fn an_export_reads_the_same_however_a_spreadsheet_saved_it() {
     for text in [
         "domain,shortCode,shortUrl,longUrl,title,tags,createdAt,visits,status,expires_at\n\
          DEFAULT,a,https://go.example/a,https://t.example/,\"Sale, \"\"big\"\"\",ads|eu,2024-03-25T13:20:00-04:00,1200,301,\n\
-         go.example,b,,/c,,,2024-04-01,7,Disabled,2031-01-02",
+         go.example,b,,/c,,,2024-04-01,7.00E+00,Disabled,2031-01-02",
         "Exported from https://go.example on Monday;;\r\nShort link;;\r\n;;\r\n\
          Link;Destination URL;TITLE;Tags;Date created (UTC);Engagements;Status Code;Active;Expires\r\n\
          go.example/a;https://t.example/;Sale, \"big\";\"ads; eu\";25.03.2024 17:20;1.200;301,0;WAHR;-\r\n;;;\r\n\
@@ -404,7 +404,7 @@ fn a_broken_json_line_spoils_no_other() {
         "plain words",
         r#"{"code": "c", "long_url": "/4", "starts_at": "2031-01-02", "expires_at": "2030-01-02"}"#,
         r#"{"code": "d" "long_url": "/5"}"#,
-        r#"{"code": "e/*", "domain": "go.example", "long_url": "/6", "redirect_status": 308}"#,
+        r#"{"code": "e/*", "domain": "go.example", "long_url": "/6", "redirect_status": 308.0, "clicks": "7"}"#,
     ];
     assert_eq!(
         read(lines.join("\r\n")),
@@ -417,7 +417,7 @@ fn a_broken_json_line_spoils_no_other() {
             "5: `plain words` is not a JSON object",
             "6: `starts_at` must be before the link expires",
             "7: the object is not JSON: expected `,` or `}`",
-            "go.example/e/* /6 308 pattern",
+            "go.example/e/* /6 308 pattern imported_clicks=7",
         ]
     );
 }
@@ -445,9 +445,13 @@ fn kutts_listing_reads_the_same_in_any_layout_and_at_any_length() {
     assert_eq!(items.len(), 2001);
     let pages =
         format!("{}{}", json!({"data": links[..900], "total": 2000}), json!({"total": 2000, "data": links[900..]}));
-    for text in
-        [format!("{page:#}"), json!(links).to_string(), links.iter().map(|it| format!("{it}\n")).collect(), pages]
-    {
+    for text in [
+        format!("{page:#}"),
+        page.to_string().replace("\"data", "\n\"data"),
+        json!(links).to_string(),
+        links.iter().map(|it| format!("{it}\n")).collect(),
+        pages,
+    ] {
         let other = read(text);
         assert!(other[..3] == items[..3] && other[4..] == items[4..]);
     }

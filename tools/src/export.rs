@@ -64,7 +64,7 @@ pub fn run(Arguments { destination, format, redirect_status: status }: Arguments
     }
 }
 
-/// Repeats on standard error the comments on links that were left out.
+/// Repeats on standard error the comments on what was left out.
 struct Output<W> {
     out: W,
     /// What has come of the current one, in a format that has comments.

@@ -140,7 +140,8 @@ pub(super) async fn link_stats(
 ) -> Result<Json<Stats>, Problem> {
     let asked = query.asked();
     let (link, periods) = (find(&app, &caller, &code, query.domain)?, periods(&app, &asked)?);
-    let (subject, born) = (Subject::Link(link.as_clicked()), link.details.created_at);
+    let born = if link.details.is_backdated { unix_now() } else { link.details.created_at };
+    let subject = Subject::Link(link.as_clicked());
     let imported_clicks = Some(link.details.imported_clicks).filter(|&clicks| clicks > 0);
     blocking(move || {
         let report = app.clicks.figures().report(subject, &periods.edges)?;

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use shunt_engine::Link;
 
-use super::{Entry, Export, host_of, status_of};
+use super::map::{host_of, status_of, write_entries};
+use super::{Entry, Export};
 use crate::error::Error;
 
 /// HAProxy reads a line, and writes an answer, in a buffer of 16 KiB, of which it holds 1 KiB back.
@@ -22,7 +23,7 @@ pub(super) fn write(export: &Export<'_>, out: &mut impl Write) -> Result<(), Err
 ",
         status_of(export)
     )?;
-    export.links().try_for_each(|link| export.write_entry(&link?, entry, out))
+    write_entries(export, entry, out)
 }
 
 fn entry(link: &Link) -> Entry {

@@ -2,6 +2,7 @@
 
 mod haproxy;
 mod jsonl;
+mod map;
 mod netlify;
 mod nginx;
 mod table;
@@ -14,7 +15,7 @@ use shunt_primary::Kept;
 pub(crate) use self::nginx::DOLLAR;
 use crate::error::Error;
 
-/// Starts the comment for a link that the format cannot hold.
+/// Starts the comment on what the format cannot hold.
 pub const LEFT_OUT: &str = "# left out: ";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, utoipa::ToSchema)]
@@ -71,26 +72,23 @@ impl Export<'_> {
         self.links().map(|link| Ok(Kept::try_from(link?)?))
     }
 
-    /// Other servers know no states, so only a link that redirects now gets its `entry`.
-    fn write_entry(&self, link: &Link, entry: impl FnOnce(&Link) -> Entry, out: &mut impl Write) -> Result<(), Error> {
+    /// Other servers know no states, so only a link that redirects now gets its `entry`. Returns whether it has one.
+    fn write_entry(
+        &self,
+        link: &Link,
+        entry: impl FnOnce(&Link) -> Entry,
+        out: &mut impl Write,
+    ) -> Result<bool, Error> {
         let entry = match link.rules.state(self.now) {
             State::Active => entry(link),
             State::Scheduled => Err("has not started"),
             State::Disabled => Err("is disabled"),
             State::Expired | State::Deleted => Err("has expired"),
         };
-        Ok(match entry {
-            Ok(line) => writeln!(out, "{line}"),
-            Err(why) => writeln!(out, "{LEFT_OUT}{} {why}", link.key),
-        }?)
+        match &entry {
+            Ok(line) => writeln!(out, "{line}")?,
+            Err(why) => writeln!(out, "{LEFT_OUT}{} {why}", link.key)?,
+        }
+        Ok(entry.is_ok())
     }
-}
-
-fn host_of(link: &Link) -> &str {
-    link.key.host.as_ref().map_or("", |host| host.as_str())
-}
-
-/// For a map, which has one status for all its entries.
-fn status_of(export: &Export<'_>) -> u16 {
-    export.status.unwrap_or_default().into()
 }

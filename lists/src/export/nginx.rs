@@ -5,7 +5,8 @@ use std::io::Write;
 use shunt_engine::Link;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Entry, Export, host_of, status_of};
+use super::map::{host_of, status_of, write_entries};
+use super::{Entry, Export};
 use crate::error::Error;
 
 /// nginx has no escape for `$`, so a variable stands for it.
@@ -40,7 +41,7 @@ pub(super) fn write(export: &Export<'_>, out: &mut impl Write) -> Result<(), Err
 ",
         status_of(export)
     )?;
-    export.links().try_for_each(|link| export.write_entry(&link?, |link| entry(link, &twins), out))
+    write_entries(export, |link| entry(link, &twins), out)
 }
 
 fn key_of(link: &Link) -> String {

@@ -67,7 +67,7 @@ const NAMES: [(Role, &str); 28] = [
     (Role::Expires, "expiresat expires expiry expirydate expiration expirationdate expiredat expirein validuntil"),
     (Role::MaxAge, "maxage"),
     (Role::Track, "track"),
-    (Role::Title, "title name description"),
+    (Role::Title, "title description"),
     (Role::Tags, "tags tag labels"),
     (Role::Metadata, "metadata"),
     (Role::Created, "createdat created datecreated createddate creationdate createdon timestamp date"),
@@ -153,6 +153,9 @@ impl Header {
             if let Some(at) = named(name).filter(|&at| !self.has_source() && self.roles[at].is_none()) {
                 self.roles[at] = Some(role);
             }
+        }
+        if let Some(at) = named("name").filter(|_| self.has_source() && self.column(Role::Title).is_none()) {
+            self.roles[at] = Some(Role::Title);
         }
     }
 

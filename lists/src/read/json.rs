@@ -4,11 +4,12 @@
 
 use serde_json::{Map, Value};
 
-use super::{Fault, Format, Found, Options, Parser, kutt, object, quoted};
+use super::{Fault, Format, Found, Options, Parser, kutt, object, quoted, values};
 use crate::lines::{Line, NOT_UTF_8};
 
 /// Room for the largest link, with all its text escaped.
 const OBJECT_BYTES: usize = 256 * 1024;
+const COUNTS: [&str; 5] = ["redirect_status", "max_age", "imported_clicks", "clicks", "visit_count"];
 
 #[derive(Default)]
 pub(super) struct Json {
@@ -37,6 +38,18 @@ pub(super) fn starts(line: &[u8]) -> bool {
         [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b']', ..]),
         _ => false,
     }
+}
+
+/// Databases and data frames write a whole number as `"301"` or `301.0`.
+fn as_count(value: &mut Value) {
+    let count = match &*value {
+        Value::String(text) => values::count(text).ok().flatten(),
+        Value::Number(number) if number.is_f64() => {
+            number.to_string().strip_suffix(".0").and_then(|it| it.parse().ok())
+        }
+        _ => None,
+    };
+    count.into_iter().for_each(|count| *value = count.into());
 }
 
 impl Json {
@@ -105,7 +118,8 @@ impl Json {
                 self.total = page.get("total").and_then(Value::as_u64).map(|total| (total, line));
                 return;
             }
-            Ok(link) => {
+            Ok(mut link) => {
+                link.iter_mut().filter(|(name, _)| COUNTS.contains(&name.as_str())).for_each(|(_, it)| as_count(it));
                 let is_kutt = kutt::is_link(&link);
                 self.is_kutt.get_or_insert(is_kutt);
                 if is_kutt { kutt::read(line, link, found) } else { object::read(line, link, found) }

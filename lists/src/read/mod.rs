@@ -208,6 +208,9 @@ impl<R: Read> List<R> {
         }
         while bytes < SAMPLE_BYTES && sample.len() < SAMPLE_LINES && lines.read(&mut line)? {
             is_blank &= line.bytes().trim_ascii().is_empty();
+            if may_be_json && sample.is_empty() && json::starts(line.bytes()) {
+                lines.keeps_whole = |_| true;
+            }
             // Further down, what looks blank or like a comment may be part of a cell.
             if !sample.is_empty() || line.content() != Ok(None) {
                 bytes += line.bytes().len();

@@ -4,6 +4,8 @@ use shunt_engine::Status;
 
 use super::{Fault, Unusable};
 
+const NO_COUNT: &str = "is not a whole number";
+
 pub(super) enum Standing {
     Status(Status),
     Live,
@@ -38,12 +40,17 @@ pub(super) fn count(cell: &str) -> Result<Option<u64>, &'static str> {
     if is_nothing(cell) {
         return Ok(None);
     }
+    if cell.contains("E+") {
+        let number =
+            cell.replace(',', ".").parse::<f64>().ok().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+        return number.map(|number| Some(number as u64)).ok_or(NO_COUNT);
+    }
     let whole = cell.rsplit_once(['.', ',']).filter(|(_, fraction)| matches!(*fraction, "0" | "00"));
     let groups: Vec<&str> =
         whole.map_or(cell, |(whole, _)| whole).split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
     let is_grouped =
         groups.len() == 1 || groups[groups.len() - 1].len() == 3 && groups.iter().all(|it| (1..=3).contains(&it.len()));
-    groups.concat().parse().ok().filter(|_| is_grouped).map(Some).ok_or("is not a whole number")
+    groups.concat().parse().ok().filter(|_| is_grouped).map(Some).ok_or(NO_COUNT)
 }
 
 /// Apart by `|`, or else by commas or semicolons; or a JSON array.

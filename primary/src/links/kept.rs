@@ -31,6 +31,8 @@ pub struct Details {
     pub reuses_code: bool,
     /// The admin has lifted a takedown of this target, so the recheck leaves it alone.
     pub is_cleared: bool,
+    /// It was made elsewhere, so its figures here start later than `created_at`.
+    pub is_backdated: bool,
     /// Counted by the service that the link was imported from.
     pub imported_clicks: u64,
     /// The name of the list that keeps it in step, and removes it once it is no longer listed.

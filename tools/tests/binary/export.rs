@@ -123,6 +123,21 @@ fn netlify_rules_answer_as_the_links_do_and_name_what_they_leave_out() {
 }
 
 #[test]
+fn a_map_counts_the_rules_that_it_loses_and_is_read_back() {
+    let site = Site::new();
+    site.write("list", "source,target,status\n/a,https://t.example/$1,302\ngo.example/b,/c,301");
+    site.run("import list").expect(0, "2 imported");
+    for format in ["nginx", "haproxy"] {
+        let map = site.run(&format!("export --format {format}")).expect(0, "left out: the status of 1 of the links");
+        let other = Site::new();
+        other.write("map", map.stdout);
+        let node = other.serve("--import map");
+        assert_eq!(["/a", "go.example/b"].map(|it| node.visit(it)), ["302 https://t.example/$1", "302 /c"]);
+        assert_eq!(site.run(&format!("export --format {format} --redirect-status 301")).stderr, "");
+    }
+}
+
+#[test]
 fn an_export_makes_no_data() {
     let site = Site::new();
     site.run("export").expect(1, "holds no data");

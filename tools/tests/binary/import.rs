@@ -178,6 +178,8 @@ fn titles_tags_dates_and_click_totals_are_carried_over() {
         );
         assert_eq!(["/sale", "/old"].map(visit), ["302 /1", "404"]);
 
+        assert_eq!(shown("stats sale")["series"].as_array().unwrap().len(), 1);
+
         list(1300);
         site.run(&format!("import list {flags}")).expect(0, "line 2: /sale already has another title, tags");
         site.run(&format!("import list --replace {flags}")).expect(0, "1 replaced, 1 unchanged");

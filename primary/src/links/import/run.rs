@@ -185,6 +185,7 @@ impl<'a, 'b> Run<'a, 'b> {
             details: Details { created_at: self.changes.now, owner: wanted.details.owner(), ..Details::default() },
         };
         wanted.details.apply(&mut new.rules, &mut new.details);
+        new.details.is_backdated = wanted.details.created_at.is_some();
         self.changes.ensure_account(new.details.owner)?;
         self.changes.save(old.as_ref(), &mut new)
     }
