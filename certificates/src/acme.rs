@@ -20,7 +20,7 @@ const ANSWER_BYTES: u64 = 1 << 20;
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
 
 /// To name an authority is to accept its terms.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Acme {
     pub directory_url: String,
     pub email: Option<String>,
@@ -29,7 +29,7 @@ pub struct Acme {
 /// As it is kept in the log.
 #[derive(Serialize, Deserialize)]
 struct Kept {
-    directory_url: String,
+    settings: Acme,
     thumbprint: String,
     credentials: AccountCredentials,
 }
@@ -39,9 +39,9 @@ pub(crate) fn thumbprint_in(kept: &str) -> Option<String> {
 }
 
 impl Acme {
-    /// `None` when it is another authority's.
+    /// `None` when it was made with other settings.
     pub(crate) async fn resume(&self, kept: &str) -> Result<Option<Account>, Error> {
-        let kept = serde_json::from_str(kept).ok().filter(|kept: &Kept| kept.directory_url == self.directory_url);
+        let kept = serde_json::from_str(kept).ok().filter(|kept: &Kept| kept.settings == *self);
         let Some(kept) = kept else { return Ok(None) };
         Ok(Some(Account::builder_with_http(Client::boxed()).from_credentials(kept.credentials).await?))
     }
@@ -49,12 +49,12 @@ impl Acme {
     /// Returns what to keep of the new account.
     pub(crate) async fn register(&self) -> Result<String, Error> {
         let contact = self.email.as_ref().map(|email| format!("mailto:{email}"));
-        let (contact, directory_url) = (contact.as_deref(), self.directory_url.clone());
+        let contact = contact.as_deref();
         let wanted =
             NewAccount { contact: contact.as_slice(), terms_of_service_agreed: true, only_return_existing: false };
         let (account, credentials) =
-            Account::builder_with_http(Client::boxed()).create(&wanted, directory_url.clone(), None).await?;
-        let kept = Kept { directory_url, thumbprint: account.key_thumbprint().into(), credentials };
+            Account::builder_with_http(Client::boxed()).create(&wanted, self.directory_url.clone(), None).await?;
+        let kept = Kept { settings: self.clone(), thumbprint: account.key_thumbprint().into(), credentials };
         Ok(serde_json::to_string(&kept).expect("an account is plain data"))
     }
 }

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+const NO_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The operator's fault.
@@ -10,6 +12,9 @@ pub enum Error {
     #[error("{0}")]
     Authority(String),
 
+    #[error("it no longer knows the account, so the next try makes a new one")]
+    NoAccount,
+
     #[error(transparent)]
     Node(#[from] shunt_replicator::Error),
 
@@ -19,6 +24,9 @@ pub enum Error {
 
 impl From<instant_acme::Error> for Error {
     fn from(error: instant_acme::Error) -> Self {
-        Self::Authority(error.to_string())
+        match error {
+            instant_acme::Error::Api(problem) if problem.r#type.as_deref() == Some(NO_ACCOUNT) => Self::NoAccount,
+            other => Self::Authority(other.to_string()),
+        }
     }
 }

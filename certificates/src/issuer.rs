@@ -12,6 +12,7 @@ use shunt_runtime::unix_now;
 use crate::acme::{self, Acme};
 use crate::certificate::Certificate;
 use crate::error::Error;
+use crate::mirror::ACCOUNT;
 use crate::store::Certificates;
 
 /// Each pause is four times the last. Let's Encrypt allows a host five failures in an hour.
@@ -69,11 +70,15 @@ impl Issuer {
     /// With no account yet, it only makes one.
     async fn obtain(&mut self, node: &Node, account: &str, host: &str) -> Result<(), Error> {
         let Some(account) = self.acme.resume(account).await? else {
-            node.set_credential(crate::mirror::ACCOUNT.into(), self.acme.register().await?).await?;
+            node.set_credential(ACCOUNT.into(), self.acme.register().await?).await?;
             tokio::time::sleep(if node.has_others() { SPREADING } else { Duration::ZERO }).await;
             return Ok(());
         };
-        let pem = acme::order(&account, host).await?;
+        let ordered = acme::order(&account, host).await;
+        if let Err(Error::NoAccount) = ordered {
+            node.set_credential(ACCOUNT.into(), String::new()).await?;
+        }
+        let pem = ordered?;
         let certificate = Certificate::from_pem(pem.as_bytes(), pem.as_bytes()).map_err(Error::Authority)?;
         node.set_credential(host.into(), pem).await?;
         // Or it would be ordered again and again.

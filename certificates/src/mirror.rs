@@ -12,9 +12,8 @@ use crate::certificate::Certificate;
 use crate::error::Error;
 use crate::store::Certificates;
 
-/// The names of credentials that are no certificates. No host starts so.
+/// Every other credential is a certificate, under the name of its host.
 pub(crate) const ACCOUNT: &str = "@account";
-const OWN_MARK: char = '@';
 
 const COPY: Sealed = Sealed { magic: *b"shuntcrt", version: 1 };
 const FOLDER: &str = "certificates";
@@ -77,7 +76,7 @@ impl Mirror {
                 self.certificates.acme_thumbprint().store(crate::acme::thumbprint_in(&value).map(Arc::new));
             } else if value.is_empty() {
                 issued.remove(&name);
-            } else if !name.starts_with(OWN_MARK) {
+            } else {
                 match Certificate::from_pem(value.as_bytes(), value.as_bytes()) {
                     Ok(certificate) => _ = issued.insert(name.clone(), certificate),
                     Err(problem) => tracing::error!("cannot use the certificate of {name}: {problem}"),

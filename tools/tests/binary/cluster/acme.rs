@@ -20,8 +20,8 @@ struct Pebble {
 }
 
 impl Pebble {
-    fn start(life_seconds: u32) -> Self {
-        let (site, host, authority) = (Site::new(), own_host(), Authority::new());
+    fn start(host: String, life_seconds: u32) -> Self {
+        let (site, authority) = (Site::new(), Authority::new());
         site.write("ca.pem", authority.pem());
         site.write("pebble.pem", authority.issue(&host).concat());
         let config = json!({"pebble": {
@@ -60,7 +60,7 @@ impl Pebble {
 #[test]
 #[ignore = "needs pebble and curl"]
 fn an_edge_answers_the_challenge_and_every_node_shows_the_certificate() {
-    let (pebble, mut cluster) = (Pebble::start(86_400), Cluster::new(""));
+    let (pebble, mut cluster) = (Pebble::start(own_host(), 86_400), Cluster::new(""));
     let peers: String = (0..3).map(|at| format!(" --peer {}={}", NAMES[at], cluster.url(at))).collect();
     (0..3).for_each(|at| pebble.start_node(&mut cluster, at, &peers));
     let [middle, last] = [1, 3].map(|upstream| format!("--follow {}", cluster.url(upstream)));
@@ -95,15 +95,21 @@ fn an_edge_answers_the_challenge_and_every_node_shows_the_certificate() {
 
 #[test]
 #[ignore = "needs pebble and curl"]
-fn a_failed_challenge_is_explained_and_a_certificate_is_renewed() {
-    let (pebble, mut cluster) = (Pebble::start(12), Cluster::new(""));
+fn a_failed_challenge_is_explained_a_lost_account_replaced_and_a_certificate_renewed() {
+    let (pebble, mut cluster) = (Pebble::start(own_host(), 12), Cluster::new(""));
     pebble.start_node(&mut cluster, 0, "");
     assert_eq!(cluster[0].send("POST /v1/domains", json!({"host": "go.example"})).status, 201);
     eventually(|| cluster[0].log().contains("its challenge failed"));
     assert_eq!(cluster[0].metric("shunt_acme_failures_total"), 1);
     assert_eq!(cluster[0].visit("/.well-known/acme-challenge/%3Cb%3E"), "404");
 
+    // It keeps nothing, so the account is gone.
+    let host = pebble.host.clone();
+    drop(pebble);
+    let pebble = Pebble::start(host, 12);
     pebble.start_node(&mut cluster, 0, &format!("--listen {}:{CHALLENGE_PORT}", pebble.host));
+    eventually(|| cluster[0].log().contains("no longer knows the account"));
+    cluster[0].signal(Signal::HUP);
     let mut seen = std::collections::HashSet::new();
     eventually(|| {
         seen.extend(pebble.shown(&cluster, 0, "go.example"));
