@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use shunt_primary::Object;
 
+use crate::body_room::{self, Place};
 use crate::problem::Problem;
 
 const BODY_BYTES: usize = 16 << 20;
@@ -20,7 +21,7 @@ const BODY_VALUES: usize = 300_000;
 const BODY_TIME: Duration = Duration::from_secs(60);
 
 /// A whole body within the limits. No `Content-Type` is asked for, since `curl -d` gets it wrong.
-pub(crate) struct RawBody(pub Bytes);
+pub(crate) struct RawBody(pub Bytes, pub Place);
 
 impl<S: Sync> FromRequest<S> for RawBody {
     type Rejection = Problem;
@@ -30,6 +31,7 @@ impl<S: Sync> FromRequest<S> for RawBody {
         if request.body().size_hint().lower() > BODY_BYTES as u64 {
             return Err(too_large());
         }
+        let place = body_room::enter(request.body().size_hint().upper().unwrap_or(BODY_BYTES as u64)).await;
         let reading = Limited::new(request.into_body(), BODY_BYTES).collect();
         let bytes = match tokio::time::timeout(BODY_TIME, reading).await {
             Ok(Ok(collected)) => collected.to_bytes(),
@@ -37,23 +39,23 @@ impl<S: Sync> FromRequest<S> for RawBody {
             Ok(Err(error)) => return Err(Problem::new(StatusCode::BAD_REQUEST, "body_unreadable", error)),
             Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", "the body took too long")),
         };
-        Ok(Self(bytes))
+        Ok(Self(bytes, place))
     }
 }
 
 /// One that is to be JSON.
-pub(crate) struct Body(Bytes);
+pub(crate) struct Body(Bytes, #[expect(dead_code, reason = "it is only held")] Place);
 
 impl<S: Sync> FromRequest<S> for Body {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let RawBody(bytes) = RawBody::from_request(request, state).await?;
+        let RawBody(bytes, place) = RawBody::from_request(request, state).await?;
         if bytes.len() > BODY_VALUES && values_in(&bytes) > BODY_VALUES {
             let detail = format!("the body holds more than {BODY_VALUES} values");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail));
         }
-        Ok(Self(bytes))
+        Ok(Self(bytes, place))
     }
 }
 

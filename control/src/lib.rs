@@ -3,6 +3,7 @@
 mod api;
 mod auth;
 mod body;
+mod body_room;
 mod exposition;
 mod forward;
 mod gate;

@@ -89,7 +89,7 @@ pub(super) async fn import_list(
     State(app): State<App>,
     Admin(caller): Admin,
     Query(query): Query<OfImport>,
-    RawBody(file): RawBody,
+    RawBody(file, _place): RawBody,
 ) -> Result<Json<Report>, Problem> {
     let most = query.limit.unwrap_or(USUAL_FINDINGS);
     if most > Import::MOST_FINDINGS {
