@@ -1,0 +1,151 @@
+# Prometheus rules for shunt. They expect one job for each cluster, with a name that starts with `shunt`.
+groups:
+  - name: shunt-availability
+    rules:
+      - record: job:shunt_errors:ratio_rate5m
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[5m])) / sum by (job) (rate(shunt_answers_total[5m]))
+      - record: job:shunt_errors:ratio_rate30m
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[30m])) / sum by (job) (rate(shunt_answers_total[30m]))
+      - record: job:shunt_errors:ratio_rate1h
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[1h])) / sum by (job) (rate(shunt_answers_total[1h]))
+      - record: job:shunt_errors:ratio_rate2h
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[2h])) / sum by (job) (rate(shunt_answers_total[2h]))
+      - record: job:shunt_errors:ratio_rate6h
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[6h])) / sum by (job) (rate(shunt_answers_total[6h]))
+      - record: job:shunt_errors:ratio_rate1d
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[1d])) / sum by (job) (rate(shunt_answers_total[1d]))
+      - record: job:shunt_errors:ratio_rate3d
+        expr: sum by (job) (rate(shunt_answers_total{status=~"5.."}[3d])) / sum by (job) (rate(shunt_answers_total[3d]))
+
+      # 99.99% leaves a budget of 0.0001, and the factor is how fast it is being spent. The long window shows that
+      # enough has gone to matter, and the short one that it is still going.
+      - alert: ShuntErrorBudgetBurningFast
+        expr: |
+          job:shunt_errors:ratio_rate1h > 14.4 * 0.0001 and job:shunt_errors:ratio_rate5m > 14.4 * 0.0001
+          or
+          job:shunt_errors:ratio_rate6h > 6 * 0.0001 and job:shunt_errors:ratio_rate30m > 6 * 0.0001
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the visits to {{ $labels.job }} fail."
+      - alert: ShuntErrorBudgetBurningSlowly
+        expr: |
+          job:shunt_errors:ratio_rate1d > 3 * 0.0001 and job:shunt_errors:ratio_rate2h > 3 * 0.0001
+          or
+          job:shunt_errors:ratio_rate3d > 0.0001 and job:shunt_errors:ratio_rate6h > 0.0001
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "At this rate of failed visits, {{ $labels.job }} will miss 99.99%."
+
+      # A node that is down counts no errors.
+      - alert: ShuntDown
+        expr: max by (job) (up{job=~"shunt.*"}) == 0 or absent(up{job=~"shunt.*"})
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "No shunt node answers Prometheus."
+      - alert: ShuntNodeDown
+        expr: up{job=~"shunt.*"} == 0 and on (job) max by (job) (up) == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer Prometheus."
+      - alert: ShuntAnswersSlow
+        expr: histogram_quantile(0.99, rate(shunt_answer_duration_seconds_bucket[5m])) > 0.05
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "One visit in a hundred takes over 50 ms on {{ $labels.instance }}."
+      - alert: ShuntCertificateExpiring
+        expr: shunt_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "The certificate for {{ $labels.name }} ends within two weeks."
+      - alert: ShuntCertificateAboutToExpire
+        expr: shunt_certificate_expiry_timestamp_seconds - time() < 2 * 86400
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "The certificate for {{ $labels.name }} ends within two days, or has ended."
+
+  - name: shunt-data
+    rules:
+      - alert: ShuntWritesStopped
+        expr: shunt_writes_stopped == 1
+        labels: {severity: page}
+        annotations:
+          summary: "A sync failed on {{ $labels.instance }}. Check its disk, and restart it."
+      - alert: ShuntWritesFailing
+        expr: sum without (outcome) (rate(shunt_writes_total{outcome!="done"}[5m])) / sum without (outcome) (rate(shunt_writes_total[5m])) > 0.01
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "Writes are failing on {{ $labels.instance }}."
+      - alert: ShuntNoPrimary
+        expr: max by (job) (shunt_cluster_reaches_primary) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "No node of {{ $labels.job }} can write. Redirects go on."
+      - alert: ShuntNodeBehind
+        expr: shunt_cluster_lag_seconds > 30 and on (job) max by (job) (shunt_cluster_reaches_primary) == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} does not serve the newest links."
+      - alert: ShuntSyncsSlow
+        expr: histogram_quantile(0.99, rate(shunt_sync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "One sync in a hundred takes over 250 ms on {{ $labels.instance }}."
+      - alert: ShuntCheckpointsFailing
+        expr: increase(shunt_checkpoints_total{outcome="failed"}[5m]) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The log of {{ $labels.instance }} cannot be folded, so it grows on disk and in memory."
+      - alert: ShuntDiskFilling
+        # A checkpoint needs room for the segments that it rewrites.
+        expr: shunt_disk_free_bytes < 0.1 * shunt_disk_size_bytes or shunt_disk_free_bytes < shunt_table_bytes
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} is short of disk."
+      - alert: ShuntTableOutgrowingMemory
+        expr: shunt_table_bytes > 0.8 * shunt_memory_limit_bytes
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The table of {{ $labels.instance }} barely fits its memory limit, so visits may wait for the disk."
+
+  - name: shunt-operation
+    rules:
+      - alert: ShuntClicksLost
+        expr: increase(shunt_clicks_shed_total{what="totals"}[15m]) > 0 or increase(shunt_sink_shed_clicks_total[15m]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} has lost clicks."
+      - alert: ShuntSinkBehind
+        expr: shunt_sink_lag_seconds > 900
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The sink {{ $labels.sink }} of {{ $labels.instance }} is over 15 minutes behind."
+      - alert: ShuntAccessLogDropping
+        expr: increase(shunt_access_log_dropped_total[15m]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "The access log of {{ $labels.instance }} lacks lines."
+      - alert: ShuntReloadFailed
+        expr: shunt_config_reload_successful == 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new settings, and would not start with them."
+      - alert: ShuntAcmeFailing
+        expr: increase(shunt_acme_failures_total[6h]) > 2
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} cannot get a certificate."
