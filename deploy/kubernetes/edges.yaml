@@ -1,0 +1,100 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shunt-edge
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: shunt, app.kubernetes.io/component: edge}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: shunt, app.kubernetes.io/component: edge}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8081"}
+    spec:
+      automountServiceAccountToken: false
+      # They would put variables that start with SHUNT_ among its settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        # Most runtimes' default refuses io_uring, and shunt then uses epoll. docs/install.md shows how to allow it.
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: shunt, app.kubernetes.io/component: edge}
+      containers:
+        - name: shunt
+          image: shunt
+          args:
+            - serve
+            - --node=$(POD_NAME)
+            - --follow=http://shunt-voter-0.shunt-voters:8081
+            - --follow=http://shunt-voter-1.shunt-voters:8081
+            - --follow=http://shunt-voter-2.shunt-voters:8081
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          envFrom:
+            - configMapRef: {name: shunt-settings}
+            - secretRef: {name: shunt-keys}
+          ports:
+            - {name: redirects, containerPort: 8080}
+            - {name: control, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: control}
+            periodSeconds: 1
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /healthz, port: control}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Not /readyz: redirects must go on while there is no primary.
+          readinessProbe:
+            httpGet: {path: /_/ready, port: redirects}
+            periodSeconds: 2
+          lifecycle:
+            # It serves on while the Services take it out.
+            preStop: {sleep: {seconds: 5}}
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+            # It starts a worker for each core of the limit.
+            limits: {cpu: "2", memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/shunt}
+            - {name: temporary, mountPath: /tmp}
+      volumes:
+        - {name: temporary, emptyDir: {}}
+        # A new edge fetches its copy from a voter.
+        - {name: data, emptyDir: {}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shunt-redirects
+spec:
+  type: LoadBalancer
+  # It keeps the visitor's address, which unique visitors and countries are told by.
+  externalTrafficPolicy: Local
+  selector: {app.kubernetes.io/name: shunt, app.kubernetes.io/component: edge}
+  ports:
+    - {name: http, port: 80, targetPort: redirects}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: shunt-edge
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: shunt, app.kubernetes.io/component: edge}
