@@ -4,6 +4,7 @@ mod api;
 mod auth;
 mod body;
 mod body_room;
+mod dashboard;
 mod exposition;
 mod forward;
 mod gate;

@@ -18,6 +18,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::api::{self, BatchRoom};
 use crate::auth::{self, Client};
+use crate::dashboard;
 use crate::gate::Gate;
 use crate::limiter::Limiter;
 use crate::problem::{self, Problem};
@@ -51,7 +52,8 @@ pub(crate) fn keyed(app: App) -> Router {
 /// The routes that every node answers for itself.
 pub(crate) fn open(gate: Arc<Gate>) -> Router {
     let document = async || ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str());
-    with_refusals(Router::from(api::open()).route("/openapi.json", get(document))).with_state(gate)
+    let router = Router::from(api::open()).route("/openapi.json", get(document)).merge(dashboard::routes());
+    with_refusals(router).with_state(gate)
 }
 
 static DOCUMENT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {

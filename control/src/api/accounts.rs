@@ -94,6 +94,29 @@ pub(super) struct Keys {
     keys: Vec<Key>,
 }
 
+#[derive(Serialize, ToSchema)]
+pub(super) struct Me {
+    /// Null for the admin key.
+    account: Option<Account>,
+    scope: Scope,
+    key_id: Option<String>,
+    /// From the account's plan.
+    monthly_quota: Option<u64>,
+}
+
+/// Show whose the caller's key is, and what it may do
+#[utoipa::path(get, path = "/v1/me", responses((status = 200, description = "The caller", body = Me)))]
+pub(super) async fn show_caller(State(app): State<App>, Reading(caller): Reading) -> Result<Json<Me>, Problem> {
+    let reads = app.primary.reads();
+    let account = (!caller.is_admin()).then(|| show(&app, reads.account(caller.account)?)).transpose()?;
+    let plan = match account.as_ref().and_then(|account| account.plan.as_ref()) {
+        Some(name) => reads.plans()?.into_iter().find(|plan| plan.name == *name),
+        None => None,
+    };
+    let (key_id, monthly_quota) = (caller.key.map(|id| id.to_string()), plan.and_then(|plan| plan.monthly_links));
+    Ok(Json(Me { account, scope: caller.scope, key_id, monthly_quota }))
+}
+
 /// Create an account, with its first key
 #[utoipa::path(post, path = "/v1/accounts", request_body = NewAccount, responses((status = 201, description = "The account", body = Account)))]
 pub(super) async fn create_account(

@@ -43,6 +43,7 @@ pub(crate) fn keyed() -> OpenApiRouter<App> {
         .routes(routes!(stats::missed_paths))
         .routes(routes!(export::export_stats))
         .routes(routes!(logged::add_clicks))
+        .routes(routes!(accounts::show_caller))
         .routes(routes!(accounts::create_account, accounts::list_accounts))
         .routes(routes!(accounts::get_account, accounts::edit_account))
         .routes(routes!(accounts::create_key, accounts::list_keys))

@@ -38,7 +38,7 @@ fn no_route_lets_an_account_see_or_change_what_is_anothers() {
         let filled = path.replace("{code}", "secret").replace("{id}", &id).replace("{key_id}", &key_id);
         let route = format!("{method} {}", filled.replace("{domain}", "a.example").replace("{name}", "plan"));
         let want = match (method.as_str(), path.as_str()) {
-            ("GET", "/v1/links" | "/v1/stats" | "/v1/stats/export") => 200,
+            ("GET", "/v1/me" | "/v1/links" | "/v1/stats" | "/v1/stats/export") => 200,
             ("POST", "/v1/links" | "/v1/links/batch") => 422,
             ("GET", "/v1/accounts/{id}") | (_, "/v1/links/{code}" | "/v1/links/{code}/stats") => 404,
             _ if path.contains("/keys") => 404,

@@ -7,6 +7,7 @@ mod api;
 mod clicks;
 mod cluster;
 mod common;
+mod dashboard;
 mod durability;
 mod export;
 mod https;

@@ -1,0 +1,64 @@
+// The figures of a link or an account: totals, clicks over time, and where they came from.
+
+/** @import { Stats } from "../../shapes.js" */
+/** @import { Period } from "./period.js" */
+import { capitalised, number } from "../format.js";
+import { h } from "../ui/dom.js";
+import { card, clipped, figures } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+import { ranking } from "./ranking.js";
+import { timeline } from "./timeline.js";
+
+const regions = new Intl.DisplayNames(undefined, { type: "region" });
+const NO_HOST = new Set(["direct", "unknown", "other"]);
+
+/** @param {string} code */
+const countryName = (code) => (/^[A-Z]{2}$/.test(code) ? (regions.of(code) ?? code) : capitalised(code));
+
+/** @param {string} host */
+const referrerName = (host) => (NO_HOST.has(host) ? capitalised(host) : host);
+
+/** @param {Stats} stats @param {Period} period @param {AbortSignal} signal */
+export function overTime({ clicks, uniques, bots, imported_clicks, series }, period, signal) {
+  return card(null, [
+    figures([
+      ["Clicks", number(clicks)],
+      ["Visitors", number(uniques)],
+      ["Bots", number(bots)],
+      ["Clicks before import", imported_clicks ? number(imported_clicks) : null],
+    ]),
+    clicks > 0
+      ? timeline(series, period.interval, signal)
+      : empty(
+          "chart",
+          `No clicks in the last ${period.name}`,
+          "A click shows here within seconds. Crawlers and tools such as curl count as bots.",
+        ),
+  ]);
+}
+
+/** @param {Stats} stats */
+export function sources({ clicks, by_country, by_referrer, by_device }) {
+  /** @param {string} title @param {Record<string, number>} counts @param {(name: string) => string} nameOf */
+  function breakdown(title, counts, nameOf) {
+    const ranks = Object.entries(counts).map(([name, count]) => ({ name: clipped(nameOf(name)), count }));
+    return card(
+      title,
+      ranking(
+        ranks.sort((a, b) => b.count - a.count),
+        clicks,
+      ),
+    );
+  }
+
+  return (
+    clicks > 0 &&
+    h(
+      "div",
+      { class: "columns" },
+      breakdown("Countries", by_country, countryName),
+      breakdown("Referrers", by_referrer, referrerName),
+      breakdown("Devices", by_device, capitalised),
+    )
+  );
+}

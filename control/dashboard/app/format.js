@@ -1,0 +1,42 @@
+// Numbers, times and messages for people, in the browser's locale and time zone.
+
+const whole = new Intl.NumberFormat();
+const short = new Intl.NumberFormat(undefined, { notation: "compact", maximumFractionDigits: 1 });
+const share = new Intl.NumberFormat(undefined, { style: "percent" });
+const day = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+const minute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+/** @param {number} value */
+export const number = (value) => whole.format(value);
+
+/** @param {number} value */
+export const compact = (value) => short.format(value);
+
+/** @param {number} part @param {number} total */
+export const percent = (part, total) =>
+  part > 0 && part < total / 200 ? `<${share.format(0.01)}` : share.format(part / total);
+
+/** @param {number} count @param {string} noun */
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {string} time */
+export const date = (time) => day.format(new Date(time));
+
+/** @param {string} time */
+export const dateTime = (time) => minute.format(new Date(time));
+
+/** @param {string} text */
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** The API's messages are clauses. One may start with an address, which keeps its case. @param {string} text */
+export function sentence(text) {
+  return text.replace(/^[a-z]+ /, capitalised) + (/[.!?]$/.test(text) ? "" : ".");
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => sentence(error instanceof Error ? error.message : String(error));
+
+/** As `2030-01-31T12:00`, by the local clock. @param {Date} time */
+export function localTime(time) {
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}

@@ -1,0 +1,82 @@
+// The fields that a new link and an edit share.
+
+/** @import { Link } from "../../shapes.js" */
+import { localTime } from "../format.js";
+import { h } from "../ui/dom.js";
+import { VERBATIM, checkbox, field, input, numberIn, select, textIn } from "../ui/form.js";
+
+const STATUSES = [
+  ["302", "302, temporary"],
+  ["301", "301, permanent"],
+  ["307", "307, temporary, any method"],
+  ["308", "308, permanent, any method"],
+];
+
+/** @param {string} name @param {string | null | undefined} time */
+function timeInput(name, time) {
+  return input(name, { type: "datetime-local", max: "9999-01-01T00:00", value: time && localTime(new Date(time)) });
+}
+
+/** @param {HTMLInputElement} control */
+const timeIn = (control) => (control.value ? new Date(control.value).toISOString() : null);
+
+/** @param {string} [value] */
+export function targetInput(value) {
+  const placeholder = "https://example.com/a/long/address";
+  return input("long_url", { ...VERBATIM, inputmode: "url", required: true, placeholder, value });
+}
+
+/** What is pasted from an address bar may lack its scheme. @param {HTMLInputElement} control */
+export function targetIn(control) {
+  const text = control.value.trim();
+  return /^[\p{L}\p{N}-]+(\.[\p{L}\p{N}-]+)+(:\d+)?([/?#]|$)/u.test(text) ? `https://${text}` : text;
+}
+
+/** @param {Link} [link] */
+export function optionFields(link) {
+  const title = input("title", { value: link?.title });
+  const tags = input("tags", { ...VERBATIM, value: link?.tags.join(", ") });
+  const [starts, expires] = [timeInput("starts_at", link?.starts_at), timeInput("expires_at", link?.expires_at)];
+  const status = select("redirect_status", STATUSES, String(link?.redirect_status));
+  const maxAge = input("max_age", { type: "number", min: 0, value: link?.max_age });
+  const forwardQuery = checkbox("forward_query", link?.forward_query ?? false);
+  const ignoreCase = checkbox("ignore_case", link?.ignore_case ?? false);
+  const track = checkbox("track", link?.track ?? true);
+
+  const element = h(
+    "div",
+    { class: "stack" },
+    h(
+      "div",
+      { class: "field-grid" },
+      field("Title", title),
+      field("Tags", tags, "With commas between them"),
+      field("Starts", starts, "In your time zone"),
+      field("Expires", expires, "Never, if left empty"),
+      field("Redirect", status),
+      field("Cache for", maxAge, "Seconds. Cached visits are not counted"),
+    ),
+    h(
+      "div",
+      { class: "checks" },
+      field("Pass the query on", forwardQuery),
+      field("Ignore letter case", ignoreCase),
+      field("Count clicks", track),
+    ),
+  );
+  const read = () => ({
+    title: textIn(title),
+    tags: tags.value
+      .split(",")
+      .map((tag) => tag.trim())
+      .filter(Boolean),
+    starts_at: timeIn(starts),
+    expires_at: timeIn(expires),
+    redirect_status: Number(status.value),
+    max_age: numberIn(maxAge),
+    forward_query: forwardQuery.checked,
+    ignore_case: ignoreCase.checked,
+    track: track.checked,
+  });
+  return { element, read };
+}

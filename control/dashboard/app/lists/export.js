@@ -1,0 +1,53 @@
+// Saves every link as a file.
+
+import { request } from "../api.js";
+import { button } from "../ui/buttons.js";
+import { ask } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { field, select } from "../ui/form.js";
+
+/** @type {Record<string, {name: string, file: string}>} */
+const FORMATS = {
+  jsonl: { name: "JSON Lines, which loses nothing", file: "links.jsonl" },
+  csv: { name: "CSV", file: "links.csv" },
+  netlify: { name: "Netlify _redirects", file: "_redirects" },
+  nginx: { name: "nginx map", file: "links.nginx.map" },
+  haproxy: { name: "HAProxy map", file: "links.haproxy.map" },
+};
+/** The browser reads the address some time after the click. */
+const SAVING_MS = 60_000;
+
+/** @param {Blob} content @param {string} name */
+function save(content, name) {
+  // Were it typed as text, a browser would add `.txt` to `_redirects`.
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), SAVING_MS);
+}
+
+function askForFormat() {
+  const format = select(
+    "format",
+    Object.entries(FORMATS).map(([id, { name }]) => [id, name]),
+  );
+  const hint = [
+    "The browser holds the whole file before it saves it. For millions of links, use ",
+    h("code", {}, "shunt export"),
+    ".",
+  ];
+  ask({
+    title: "Export all links",
+    body: field("Format", format, hint),
+    verb: "Download",
+    submit: async () => {
+      const { value } = format;
+      const response = await request("GET", "export", { query: { format: value } });
+      return { content: await response.blob(), name: FORMATS[value].file };
+    },
+    done: ({ content, name }) => save(content, name),
+  });
+}
+
+export function exportButton() {
+  return button("Export", askForFormat, { icon: "download" });
+}

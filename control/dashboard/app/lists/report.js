@@ -1,0 +1,71 @@
+// What an import would do, or has done.
+
+/** @import { ImportReport, Remark } from "../../shapes.js" */
+/** @import { Child } from "../ui/dom.js" */
+/** @import { Column } from "../ui/table.js" */
+import { number, sentence } from "../format.js";
+import { h } from "../ui/dom.js";
+import { badge, card, clipped, figures } from "../ui/parts.js";
+import { pagedTable, slices } from "../ui/table.js";
+
+/** @type {Record<string, string>} */
+export const FORMAT_NAMES = {
+  table: "Table",
+  jsonl: "JSON Lines",
+  kutt: "Kutt",
+  netlify: "Netlify",
+  nginx: "nginx map",
+  map: "HAProxy or Apache map",
+  cloudflare: "Cloudflare",
+};
+
+/** The API quotes with backticks. @param {string} message */
+function withCode(message) {
+  return message.split(/`([^`]+)`/).map((part, at) => (at % 2 === 1 ? h("code", {}, part) : part));
+}
+
+/** @param {string} title @param {Remark[]} remarks */
+function remarksCard(title, remarks) {
+  /** @type {Column<Remark>[]} */
+  const columns = [
+    { name: "Line", kind: "number", cell: ({ line }) => number(line) },
+    { name: "Why", kind: "wide", cell: ({ message }) => withCode(sentence(message)) },
+  ];
+  return remarks.length > 0 && card(title, pagedTable(title, columns, slices(remarks)));
+}
+
+/** @type {Column<ImportReport["changes"][number]>[]} */
+const CHANGE_COLUMNS = [
+  { name: "Line", kind: "number", cell: ({ line }) => number(line) },
+  {
+    name: "Change",
+    kind: "bare",
+    cell: ({ action }) => (action === "add" ? badge("New", "good") : badge("Replace", "warn")),
+  },
+  { name: "Link", kind: "wide", cell: ({ source }) => clipped(source, "strong") },
+  { name: "Leads to", kind: "wide", cell: ({ target }) => clipped(target) },
+];
+
+/** @type {Column<ImportReport["codes"][number]>[]} */
+const CODE_COLUMNS = [
+  { name: "Code", kind: "wide", cell: ({ code }) => clipped(code, "strong") },
+  { name: "Leads to", kind: "wide", cell: ({ target }) => clipped(target) },
+];
+
+/** @param {string} title @param {ImportReport} report @param {Child} actions */
+export function importReport(title, report, actions) {
+  const totals = figures([
+    ["New", number(report.imported)],
+    ["Replaced", number(report.replaced)],
+    ["Unchanged", number(report.unchanged)],
+    ["Skipped", number(report.skipped)],
+  ]);
+  return [
+    card(title, totals, [badge(FORMAT_NAMES[report.format] ?? report.format), actions]),
+    report.truncated && h("p", { class: "muted" }, "The lists below are cut short. The totals count the whole file."),
+    remarksCard("Skipped lines", report.problems),
+    remarksCard("Warnings", report.warnings),
+    report.codes.length > 0 && card("New codes", pagedTable("New codes", CODE_COLUMNS, slices(report.codes))),
+    report.changes.length > 0 && card("Changes", pagedTable("Changes", CHANGE_COLUMNS, slices(report.changes))),
+  ];
+}

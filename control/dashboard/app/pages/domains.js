@@ -1,0 +1,98 @@
+// The domains that have been added.
+
+/** @import { Domain } from "../../shapes.js" */
+/** @import { Visit } from "../address.js" */
+import { get, send } from "../api.js";
+import { button, iconButton } from "../ui/buttons.js";
+import { ask } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { VERBATIM, checkbox, field, input, textIn } from "../ui/form.js";
+import { badge, card, clipped, muted, pageHeader } from "../ui/parts.js";
+import { empty, region } from "../ui/states.js";
+import { pagedTable, slices } from "../ui/table.js";
+import { toast } from "../ui/toast.js";
+
+/** @param {Domain} domain */
+const routeOf = ({ domain }) => `domains/${encodeURIComponent(domain)}`;
+
+/** @param {Domain | null} domain @param {() => void} reload */
+function edit(domain, reload) {
+  const host = input("domain", { ...VERBATIM, required: true, placeholder: "go.example.com" });
+  const fallback = input("fallback_url", { ...VERBATIM, inputmode: "url", value: domain?.fallback_url });
+  const isolated = checkbox("isolated", domain?.isolated ?? true);
+  const read = () => ({ isolated: isolated.checked, fallback_url: textIn(fallback) });
+  ask({
+    title: domain ? `Edit ${domain.domain}` : "Add a domain",
+    body: [
+      !domain && field("Domain", host, "Point its DNS at the redirect port"),
+      field("Fallback address", fallback, "Where a path with no link goes, in place of the 404 page"),
+      field("Isolated", isolated, "Links with no domain do not answer on it"),
+    ],
+    verb: domain ? "Save" : "Add",
+    submit: () =>
+      domain
+        ? send("PATCH", routeOf(domain), { body: read() })
+        : send("POST", "domains", { body: { domain: textIn(host), ...read() } }),
+    done: (saved) => {
+      toast(`Saved ${saved.domain}`);
+      reload();
+    },
+  });
+}
+
+/** @param {Domain} domain @param {() => void} reload */
+function remove(domain, reload) {
+  ask({
+    title: `Remove ${domain.domain}?`,
+    body: h(
+      "p",
+      {},
+      "Every account loses it. Its links go on redirecting, and links with no domain will answer on it too.",
+    ),
+    verb: "Remove",
+    isDestructive: true,
+    submit: () => send("DELETE", routeOf(domain)),
+    done: () => {
+      toast(`Removed ${domain.domain}`);
+      reload();
+    },
+  });
+}
+
+/** @param {Visit} visit */
+export function domainsPage(visit) {
+  const list = region(visit.signal, async (signal) => {
+    /** @type {{domains: Domain[]}} */
+    const { domains } = await get("domains", {}, signal);
+    if (domains.length === 0)
+      return empty(
+        "globe",
+        "No domains",
+        "Links answer on any host that reaches shunt. Add a domain to keep its links apart, or to give it to an account.",
+      );
+    const buttons = (/** @type {Domain} */ domain) => [
+      iconButton("pencil", "Edit", () => edit(domain, list.reload), domain.domain),
+      iconButton("trash", "Remove", () => remove(domain, list.reload), domain.domain),
+    ];
+    return pagedTable(
+      "Domains",
+      [
+        { name: "Domain", kind: "wide", cell: ({ domain }) => clipped(domain, "strong") },
+        {
+          name: "A miss goes to",
+          kind: "wide",
+          cell: ({ fallback_url: url }) => (url ? clipped(url) : muted("The 404 page")),
+        },
+        {
+          name: "Answers for",
+          kind: "bare",
+          cell: ({ isolated }) => badge(isolated ? "Its own links" : "Also links with no domain"),
+        },
+        { name: "Actions", kind: "buttons", cell: buttons },
+      ],
+      slices(domains),
+    );
+  });
+  const add = button("Add a domain", () => edit(null, list.reload), { kind: "primary", icon: "plus" });
+  return [pageHeader("Domains", "The hosts that short links live on.", add), card(null, list.element)];
+}

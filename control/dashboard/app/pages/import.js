@@ -1,0 +1,189 @@
+// Takes a file, previews its import, and then imports it.
+
+/** @import { ImportReport } from "../../shapes.js" */
+/** @import { Query } from "../api.js" */
+/** @import { Visit } from "../address.js" */
+import { href } from "../address.js";
+import { Problem, send } from "../api.js";
+import { counted, messageOf } from "../format.js";
+import { exportButton } from "../lists/export.js";
+import { FORMAT_NAMES, importReport } from "../lists/report.js";
+import { button } from "../ui/buttons.js";
+import { ask } from "../ui/dialog.js";
+import { fill, h, refill } from "../ui/dom.js";
+import { TYPING_PAUSE_MS, VERBATIM, checkbox, field, input, select, textIn } from "../ui/form.js";
+import { card, disclosure, notice, pageHeader } from "../ui/parts.js";
+import { empty, loading, region } from "../ui/states.js";
+import { toast } from "../ui/toast.js";
+
+const LARGEST_MIB = 16;
+const LISTED_FINDINGS = 1000;
+const DATE_ORDERS = [
+  ["", "Tell from the content"],
+  ["dmy", "Day first"],
+  ["mdy", "Month first"],
+];
+
+/** @param {() => void} oninput */
+function importOptions(oninput) {
+  const [format, domain] = [
+    select("format", [["", "Tell from the content"], ...Object.entries(FORMAT_NAMES)]),
+    input("domain", { ...VERBATIM, placeholder: "As the file says" }),
+  ];
+  const encoding = input("encoding", { ...VERBATIM, placeholder: "UTF-8" });
+  const dateOrder = select("date_order", DATE_ORDERS);
+  const [replace, anyDomain, ignoreCase] = ["replace", "any_domain", "ignore_case"].map((name) =>
+    checkbox(name, false),
+  );
+  const element = h(
+    "div",
+    { class: "stack", oninput },
+    h(
+      "div",
+      { class: "field-grid" },
+      field("Format", format),
+      field("Domain", domain),
+      field("Encoding", encoding, "Such as windows-1252"),
+      field("Dates", dateOrder, "For those such as 05/03/2024"),
+    ),
+    h(
+      "div",
+      { class: "checks" },
+      field("Replace links that differ", replace),
+      field("Drop the file's domains", anyDomain),
+      field("Ignore letter case", ignoreCase),
+    ),
+  );
+  const read = () => ({
+    format: format.value,
+    domain: textIn(domain),
+    encoding: textIn(encoding),
+    date_order: dateOrder.value,
+    replace: replace.checked,
+    any_domain: anyDomain.checked,
+    ignore_case: ignoreCase.checked,
+  });
+  return { element, read };
+}
+
+/** A file may be dropped anywhere on the page. @param {AbortSignal} signal @param {(file: File) => void} onFile */
+function dropZone(signal, onFile) {
+  const picker = h("input", { type: "file", "aria-label": "File to import" });
+  const prompt = h(
+    "div",
+    {},
+    empty(
+      "upload",
+      "Drop a file here, or choose one",
+      "A spreadsheet, another shortener's export, a list from Netlify or Cloudflare, or an nginx, HAProxy or Apache map.",
+    ),
+  );
+  const zone = h("div", { class: "drop" }, prompt, picker);
+
+  /** @param {File | undefined} file */
+  function take(file) {
+    if (!file) return;
+    fill(prompt, empty("upload", file.name, "Drop or choose another to preview that."));
+    zone.classList.add("filled");
+    onFile(file);
+    // Or choosing the same file again, once it is mended, would be no change.
+    picker.value = "";
+  }
+
+  /** @param {DragEvent} event */
+  function onDrag(event) {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    zone.classList.toggle("over", event.type === "dragover");
+    if (event.type === "drop") take(event.dataTransfer.files[0]);
+  }
+
+  picker.addEventListener("change", () => take(picker.files?.[0]));
+  for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"]))
+    addEventListener(type, onDrag, { signal });
+  return zone;
+}
+
+/** @param {ImportReport} preview @param {() => Promise<ImportReport>} submit @param {(report: ImportReport) => void} done */
+function confirmImport({ imported, replaced, skipped }, submit, done) {
+  ask({
+    title: `Import ${counted(imported + replaced, "link")}?`,
+    body: [
+      h("p", {}, "They are served at once.", skipped > 0 && ` ${counted(skipped, "line")} will be skipped.`),
+      replaced > 0 && notice("warn", `${counted(replaced, "existing link")} will be replaced.`),
+    ],
+    verb: "Import",
+    isDestructive: replaced > 0,
+    submit,
+    done,
+  });
+}
+
+/** @param {string} why */
+function refusal(why) {
+  const element = notice("bad", h("strong", {}, "This file cannot be imported. "), why);
+  element.role = "alert";
+  return element;
+}
+
+/** @param {Visit} visit */
+export function importPage(visit) {
+  /** @type {File | null} */
+  let file = null;
+  const options = importOptions(previewAnew);
+  const spoken = h("p", { class: "unseen", role: "status" });
+
+  /** The old preview goes at once, or its button would import with the old options. */
+  function previewAnew() {
+    if (!file) return;
+    fill(outcome.element, loading());
+    outcome.reload();
+  }
+
+  /** @param {ImportReport} report */
+  function showDone(report) {
+    const next = h("a", { class: "button primary", href: href("links") }, "See the links");
+    refill(outcome.element, importReport("Imported", report, next));
+    toast(`Imported ${counted(report.imported + report.replaced, "link")}`);
+  }
+
+  /** @param {Blob} body @param {Query} query @param {AbortSignal} signal */
+  async function preview(body, query, signal) {
+    /** @type {ImportReport} */
+    const report = await send("POST", "imports", { query: { ...query, dry_run: true }, body, signal });
+    const count = report.imported + report.replaced;
+    fill(spoken, `Previewed: ${counted(count, "change")}, ${counted(report.skipped, "line")} skipped`);
+    const submit = () => send("POST", "imports", { query: { ...query, dry_run: false }, body });
+    const start = button(`Import ${counted(count, "link")}`, () => confirmImport(report, submit, showDone), {
+      kind: "primary",
+    });
+    return importReport(
+      count > 0 ? "Preview: nothing is changed yet" : "Preview: this file changes nothing",
+      report,
+      count > 0 && start,
+    );
+  }
+
+  const outcome = region(visit.signal, async (signal) => {
+    if (!file) return null;
+    if (file.size > LARGEST_MIB * 2 ** 20)
+      return refusal(`It is over ${LARGEST_MIB} MiB. The command shunt import takes a file of any size.`);
+    await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
+    const query = { name: file.name, limit: LISTED_FINDINGS, ...options.read() };
+    // It is read once, so what is imported is what was previewed, even if the file changes meanwhile.
+    return preview(new Blob([await file.arrayBuffer()]), query, signal).catch((error) =>
+      error instanceof Problem && error.status === 422 ? refusal(messageOf(error)) : Promise.reject(error),
+    );
+  });
+
+  const zone = dropZone(visit.signal, (chosen) => {
+    file = chosen;
+    previewAnew();
+  });
+  return [
+    pageHeader("Import", "See what a list would change before it does.", exportButton()),
+    card(null, h("div", { class: "padded stack" }, zone, disclosure("Options", options.element))),
+    outcome.element,
+    spoken,
+  ];
+}

@@ -1,0 +1,137 @@
+// Shortens, and lists links with their search and filters.
+
+/** @import { Link } from "../../shapes.js" */
+/** @import { Visit } from "../address.js" */
+/** @import { Filter } from "../links/search.js" */
+/** @import { Column } from "../ui/table.js" */
+import { href, remember } from "../address.js";
+import { capitalised } from "../format.js";
+import { offeredChanges } from "../links/changes.js";
+import { STATE_TONES, nameOf, pageOf, stateBadge } from "../links/naming.js";
+import { ownerSelect } from "../links/owner.js";
+import { findLinks } from "../links/search.js";
+import { shortenCard } from "../links/shorten.js";
+import { isAdmin, mayWrite } from "../session.js";
+import { button, iconButton } from "../ui/buttons.js";
+import { copyIconButton } from "../ui/copy.js";
+import { h, refill } from "../ui/dom.js";
+import { TYPING_PAUSE_MS, VERBATIM, input, select } from "../ui/form.js";
+import { badge, card, clipped, day, pageHeader } from "../ui/parts.js";
+import { empty, region } from "../ui/states.js";
+import { pagedTable, tableRow } from "../ui/table.js";
+
+const TAGS_IN_ROW = 3;
+
+/** @type {Column<Link>[]} */
+const COLUMNS = [
+  {
+    name: "Link",
+    kind: "wide",
+    cell: (link) => [
+      h("a", { class: "clip strong", href: pageOf(link) }, nameOf(link)),
+      link.title && clipped(link.title, "muted"),
+    ],
+  },
+  { name: "Leads to", kind: "wide", cell: (link) => [clipped(link.long_url), tagsOf(link)] },
+  { name: "State", kind: "bare", cell: stateBadge },
+  { name: "Created", kind: "bare", cell: (link) => day(link.created_at) },
+  { name: "Actions", kind: "buttons", cell: buttonsOf },
+];
+
+/** @param {Link} link */
+function tagsOf({ tags }) {
+  const rest = tags.length - TAGS_IN_ROW;
+  const shown = tags.slice(0, TAGS_IN_ROW).map((tag) => badge(tag));
+  return tags.length > 0 && h("div", { class: "tags" }, shown, rest > 0 && badge(`+${rest}`));
+}
+
+/** A change redraws only its own row, so the reader keeps their place in a long list. @param {Link} link */
+function buttonsOf(link) {
+  const redraw = (/** @type {Link} */ changed) => {
+    const row = buttons.closest("tr");
+    if (row) refill(row, tableRow(COLUMNS, changed).children);
+  };
+  const changes = offeredChanges(link, redraw).map(({ icon, verb, start }) =>
+    iconButton(icon, verb, start, nameOf(link)),
+  );
+  /** @type {HTMLElement} */
+  const buttons = h("div", {}, copyIconButton(link.short_url, nameOf(link)), changes);
+  return buttons;
+}
+
+/** @param {Visit} visit @param {() => void} onChange */
+function filterBar(visit, onChange) {
+  /** @param {string} name @param {string} label @param {string} placeholder */
+  function box(name, label, placeholder) {
+    const control = input(name, { ...VERBATIM, type: "search", "aria-label": label, placeholder });
+    control.value = visit.params.get(name) ?? "";
+    return control;
+  }
+
+  const q = box("q", "Search", "Search, or paste a short link");
+  const [tag, domain] = [box("tag", "Filter by tag", "Tag"), box("domain", "Filter by domain", "Domain")];
+  const states = Object.keys(STATE_TONES).map((name) => [name, capitalised(name)]);
+  const state = select("state", [["", "Any state"], ...states], visit.params.get("state"));
+  state.ariaLabel = "State";
+  const owner = isAdmin() ? ownerSelect(visit) : null;
+
+  /** @returns {Filter} */
+  const read = () => ({
+    q: q.value.trim(),
+    tag: tag.value.trim(),
+    domain: domain.value.trim(),
+    state: state.value,
+    account: owner?.value ?? "",
+  });
+  let pause = 0;
+  function apply() {
+    if (visit.signal.aborted) return;
+    remember(read());
+    onChange();
+  }
+  function oninput(/** @type {Event} */ { target }) {
+    clearTimeout(pause);
+    pause = setTimeout(apply, target instanceof HTMLSelectElement ? 0 : TYPING_PAUSE_MS);
+  }
+  function clear() {
+    for (const control of [q, tag, domain, state]) control.value = "";
+    q.focus();
+    apply();
+  }
+  return {
+    element: h("div", { class: "toolbar", role: "search", oninput }, q, tag, domain, state, owner),
+    read,
+    clear,
+  };
+}
+
+/** @param {Filter} filter @param {() => void} clear */
+function nothingFound({ account, ...narrowing }, clear) {
+  if (Object.values(narrowing).some(Boolean)) {
+    return empty(
+      "search",
+      "No link matches",
+      "The search looks at codes, targets, titles and tags.",
+      button("Clear the filters", clear),
+    );
+  }
+  if (account || !mayWrite()) return empty("link", "No links yet", "This account has made none.");
+  const orImport = isAdmin() && [", or ", h("a", { href: href("import") }, "import a list")];
+  return empty("link", "No links yet", ["Shorten an address above", orImport, "."]);
+}
+
+/** @param {Visit} visit */
+export function linksPage(visit) {
+  const filters = filterBar(visit, () => list.reload());
+  const list = region(visit.signal, async (signal) => {
+    const filter = filters.read();
+    const page = await findLinks(filter, signal);
+    if (page.rows.length === 0 && !page.next) return nothingFound(filter, filters.clear);
+    return pagedTable("Links", COLUMNS, page, filter.q ? "Search older links" : "Show more");
+  });
+  return [
+    pageHeader("Links"),
+    mayWrite() && shortenCard(visit, list.reload),
+    card(null, [filters.element, list.element]),
+  ];
+}

@@ -1,0 +1,24 @@
+// Who is signed in, and so what is offered. The server decides what is allowed.
+
+/** @import { Me } from "../shapes.js" */
+import { Problem, send } from "./api.js";
+
+/** @type {Me} */
+const ADMIN = { account: null, scope: "admin", key_id: null, monthly_quota: null };
+
+/** @type {Me} */
+export let me;
+
+/** @param {string} key */
+export async function identify(key) {
+  me = await send("GET", "me", { key }).catch(async (error) => {
+    if (!(error instanceof Problem && error.code === "no_quorum")) throw error;
+    // A node that is cut off still shows the admin its cluster, which is when that matters most.
+    await send("GET", "cluster", { key });
+    return ADMIN;
+  });
+}
+
+export const isAdmin = () => me.account === null;
+export const mayWrite = () => me.scope !== "read";
+export const mayManageKeys = () => me.scope === "admin";

@@ -1,0 +1,117 @@
+// The navigation, and the page that the address names.
+
+/** @import { Visit } from "./address.js" */
+/** @import { Child } from "./ui/dom.js" */
+/** @import { IconName } from "./ui/icons.js" */
+import { currentAddress, href } from "./address.js";
+import { accountPage } from "./pages/account.js";
+import { accountsPage } from "./pages/accounts.js";
+import { auditPage } from "./pages/audit.js";
+import { clicksPage } from "./pages/clicks.js";
+import { domainsPage } from "./pages/domains.js";
+import { importPage } from "./pages/import.js";
+import { linkPage } from "./pages/link.js";
+import { linksPage } from "./pages/links.js";
+import { nodesPage } from "./pages/nodes.js";
+import { rulesPage } from "./pages/rules.js";
+import { isAdmin, me } from "./session.js";
+import { button, iconButton } from "./ui/buttons.js";
+import { closeDialogs } from "./ui/dialog.js";
+import { fill, h } from "./ui/dom.js";
+import { icon } from "./ui/icons.js";
+import { brand, pageHeader } from "./ui/parts.js";
+
+/**
+ * A page has either an icon, and so an entry in the navigation, or the page that it belongs under.
+ * @typedef {{title: string, show: (visit: Visit) => Child, icon?: IconName, under?: string}} Page
+ * @returns {Map<string, Page>}
+ */
+function offeredPages() {
+  /** @type {Record<string, Page>} */
+  const forAll = {
+    links: { title: "Links", show: linksPage, icon: "link" },
+    link: { title: "Link", show: linkPage, under: "links" },
+    clicks: { title: "Clicks", show: clicksPage, icon: "chart" },
+  };
+  /** @type {Record<string, Page>} */
+  const forAdmin = {
+    import: { title: "Import", show: importPage, icon: "upload" },
+    accounts: { title: "Accounts", show: accountsPage, icon: "person" },
+    account: { title: "Account", show: accountPage, under: "accounts" },
+    domains: { title: "Domains", show: domainsPage, icon: "globe" },
+    rules: { title: "Rules", show: rulesPage, icon: "shield" },
+    nodes: { title: "Nodes", show: nodesPage, icon: "servers" },
+    audit: { title: "Audit log", show: auditPage, icon: "clock" },
+  };
+  /** @type {Record<string, Page>} */
+  const forAccount = { account: { title: "Account", show: accountPage, icon: "person" } };
+  return new Map(Object.entries({ ...forAll, ...(isAdmin() ? forAdmin : forAccount) }));
+}
+
+/** @type {Page} */
+const NO_PAGE = {
+  title: "No such page",
+  show: () => [
+    pageHeader("No such page", "The address is wrong, or the page is not for your key."),
+    h("p", {}, h("a", { href: href("links") }, "Go to your links")),
+  ],
+};
+
+/** @param {HTMLElement} root @param {AbortSignal} signedIn @param {() => void} signOut */
+export function showShell(root, signedIn, signOut) {
+  const pages = offeredPages();
+  const entries = [...pages].flatMap(([name, page]) =>
+    page.icon ? [h("a", { href: href(name), onclick: () => setMenu(false) }, icon(page.icon), page.title)] : [],
+  );
+  const main = h("main");
+  const menuButton = iconButton("menu", "Menu", () => setMenu(menuButton.ariaExpanded !== "true"));
+  menuButton.classList.add("menu-button");
+  const skip = button("Skip to content", focusHeading, { kind: "primary skip" });
+  const menu = h("div", { class: "menu" }, h("nav", { "aria-label": "Pages" }, entries), identity(signOut));
+  fill(root, h("div", { class: "shell" }, h("header", { class: "sidebar" }, skip, brand(), menuButton, menu), main));
+
+  /** Only a narrow screen hides the menu. @param {boolean} isOpen */
+  function setMenu(isOpen) {
+    menuButton.ariaExpanded = String(isOpen);
+  }
+
+  function focusHeading() {
+    main.querySelector("h1")?.focus({ preventScroll: true });
+  }
+
+  let visit = new AbortController();
+  function showPage() {
+    if (currentAddress().page === "") history.replaceState(null, "", href("links"));
+    const { page: name, params } = currentAddress();
+    const page = pages.get(name) ?? NO_PAGE;
+    visit.abort();
+    visit = new AbortController();
+    closeDialogs();
+    setMenu(false);
+    for (const entry of entries) entry.ariaCurrent = entry.hash === href(page.under ?? name) ? "page" : null;
+    document.title = `${page.title} · shunt`;
+    fill(main, page.show({ params, signal: visit.signal }));
+    scrollTo(0, 0);
+    focusHeading();
+  }
+
+  addEventListener("hashchange", showPage, { signal: signedIn });
+  signedIn.addEventListener("abort", () => visit.abort());
+  showPage();
+}
+
+/** @param {() => void} signOut */
+function identity(signOut) {
+  const powers = { read: "Read-only key", write: "Read and write key", admin: "Full key" };
+  return h(
+    "div",
+    { class: "identity" },
+    h(
+      "div",
+      {},
+      h("strong", { class: "clip" }, me.account?.name ?? "Admin"),
+      h("small", {}, isAdmin() ? "Admin key" : powers[me.scope]),
+    ),
+    iconButton("exit", "Sign out", signOut),
+  );
+}

@@ -1,0 +1,153 @@
+// The API's answers, as far as the dashboard reads them. /openapi.json describes them in full.
+
+export type Scope = "read" | "write" | "admin";
+
+export interface Me {
+  /** Null for the admin key. */
+  account: Account | null;
+  scope: Scope;
+  key_id: string | null;
+  monthly_quota: number | null;
+}
+
+export interface Account {
+  id: string;
+  name: string;
+  plan: string | null;
+  domains: string[];
+  suspended: boolean;
+  created_at: string;
+  links_this_month: number;
+}
+
+export interface Key {
+  id: string;
+  scope: Scope;
+  name: string | null;
+  created_at: string;
+}
+
+export interface Plan {
+  name: string;
+  monthly_quota: number | null;
+  rate: number | null;
+  burst: number | null;
+  address_rate: number | null;
+  address_burst: number | null;
+}
+
+/** What names a link. */
+export interface Place {
+  code: string;
+  domain: string | null;
+}
+
+export interface Link extends Place {
+  short_url: string;
+  long_url: string;
+  state: "active" | "scheduled" | "expired" | "disabled" | "deleted";
+  created_at: string;
+  starts_at: string | null;
+  expires_at: string | null;
+  redirect_status: number;
+  max_age: number | null;
+  forward_query: boolean;
+  ignore_case: boolean;
+  pattern: boolean;
+  track: boolean;
+  disabled: boolean;
+  takedown: string | null;
+  account: string;
+  title: string | null;
+  tags: string[];
+  sync: string | null;
+}
+
+export interface Counts {
+  clicks: number;
+  uniques: number;
+  bots: number;
+}
+
+export interface Bucket extends Counts {
+  day?: string;
+  start?: string;
+}
+
+export interface TopLink extends Place, Counts {
+  long_url: string;
+  title: string | null;
+}
+
+export interface Stats extends Counts {
+  series: Bucket[];
+  by_country: Record<string, number>;
+  by_referrer: Record<string, number>;
+  by_device: Record<string, number>;
+  imported_clicks?: number;
+  top_links?: TopLink[];
+}
+
+export interface Miss {
+  host: string;
+  path: string;
+  count: number;
+}
+
+export interface Domain {
+  domain: string;
+  isolated: boolean;
+  fallback_url: string | null;
+}
+
+export interface Rule {
+  domain: string;
+  action: "allow" | "deny";
+  created_at: string;
+  applied: boolean;
+}
+
+export interface AuditEntry {
+  at: string;
+  account: string;
+  address: string | null;
+  action: string;
+  subjects: string[];
+  detail: string;
+}
+
+export interface NodeState {
+  name: string;
+  role: "single" | "leader" | "follower" | "edge" | "unreachable";
+  applied_index: number | null;
+  lag_records: number | null;
+  lag_seconds?: number | null;
+  problem?: string | null;
+  url?: string;
+  upstream?: string | null;
+}
+
+export interface Cluster extends NodeState {
+  term: number | null;
+  leader: string | null;
+  members: NodeState[];
+  edges: Omit<NodeState, "role">[];
+}
+
+export interface Remark {
+  line: number;
+  message: string;
+}
+
+export interface ImportReport {
+  format: string;
+  imported: number;
+  replaced: number;
+  unchanged: number;
+  skipped: number;
+  changes: { line: number; action: "add" | "replace"; source: string; target: string }[];
+  problems: Remark[];
+  warnings: Remark[];
+  codes: { code: string; target: string }[];
+  truncated: boolean;
+}

@@ -1,0 +1,103 @@
+// Importing and exporting.
+
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import test from "node:test";
+import { button, confirm, dialog, go, hasTexts, labelled, open, sees } from "./support/browser.js";
+import { serve } from "./support/server.js";
+
+const LIST = `source,target,clicks
+/new,https://t.example/new,1200
+/old,https://t.example/changed,
+/bad,nonsense,
+,https://t.example/minted,
+`;
+
+const totals = (page) => page.locator(".figures > *");
+const rows = (page, name) => page.getByRole("table", { name }).locator("tbody tr");
+const choose = (page, name, content) =>
+  labelled(page, "File to import").setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(content) });
+
+async function drop(page, name, content) {
+  const dataTransfer = await page.evaluateHandle(
+    ([fileName, text]) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([text], fileName));
+      return transfer;
+    },
+    [name, content],
+  );
+  await page.locator("h1").dispatchEvent("drop", { dataTransfer });
+}
+
+test("a dropped file is previewed, and changes nothing until its import is confirmed", async (t) => {
+  const server = await serve(t);
+  await server.link("old");
+  const page = await open(t, server, "import");
+  await drop(page, "links.csv", LIST);
+  await hasTexts(totals(page), ["New 2", "Replaced 0", "Unchanged 0", "Skipped 2"]);
+  await hasTexts(rows(page, "Skipped lines").locator(".number"), ["3", "4"]);
+
+  await page.getByText("Options").click();
+  await labelled(page, "Replace links that differ").check();
+  await hasTexts(totals(page), ["New 2", "Replaced 1", "Unchanged 0", "Skipped 1"]);
+  await hasTexts(rows(page, "Changes").filter({ hasText: "/old" }), ["3 Replace /old https://t.example/changed"]);
+  await button(page, "Import 3 links").click();
+  await sees(dialog(page), "1 existing link will be replaced.");
+  assert.deepEqual([await server.visit("/new"), await server.visit("/old")], ["404", "302 https://t.example/old"]);
+
+  await confirm(page, "Import");
+  const code = await rows(page, "New codes").locator(".strong").innerText();
+  for (const [path, target] of [
+    ["new", "new"],
+    ["old", "changed"],
+    [code, "minted"],
+  ]) {
+    assert.equal(await server.visit(`/${path}`), `302 https://t.example/${target}`);
+  }
+  await go(page, "link?code=new");
+  await hasTexts(totals(page).last(), ["Clicks before import 1,200"]);
+});
+
+test("a file that is too large is refused, and one is imported with the options last typed", async (t) => {
+  const server = await serve(t);
+  const page = await open(t, server, "import");
+  await page.evaluate(() => {
+    const picker = document.querySelector("[type=file]");
+    const transfer = new DataTransfer();
+    transfer.items.add(new File([new Uint8Array(16 * 2 ** 20 + 1)], "large.csv"));
+    picker.files = transfer.files;
+    picker.dispatchEvent(new Event("change"));
+  });
+  await sees(page.getByRole("alert"), "It is over 16 MiB.");
+
+  await choose(page, "old.tsv", Buffer.from("/café\thttps://t.example/\n", "latin1"));
+  await page.getByText("Options").click();
+  await labelled(page, "Encoding").fill("klingon");
+  await sees(page.getByRole("alert"), /cannot be imported.*encoding/);
+  await labelled(page, "Encoding").fill("windows-1252");
+  await labelled(page, "Domain").fill("a.example");
+  await button(page, "Import 1 link").click();
+  await confirm(page, "Import");
+  assert.equal(await server.visit("/caf%C3%A9", { Host: "a.example" }), "302 https://t.example/");
+  assert.equal(await server.visit("/caf%C3%A9"), "404");
+});
+
+test("all links are downloaded in the chosen format", async (t) => {
+  const server = await serve(t);
+  await server.link("a");
+  const page = await open(t, server, "import");
+  await button(page, "Export").click();
+  await labelled(dialog(page), "Format").selectOption("netlify");
+  const [download] = await Promise.all([page.waitForEvent("download"), confirm(page, "Download")]);
+  assert.equal(download.suggestedFilename(), "_redirects");
+  assert.match(await readFile(await download.path(), "utf8"), /^\/a\s+https:\/\/t.example\/a\s+302/m);
+});
+
+test("a change to a synced link comes with a warning", async (t) => {
+  const server = await serve(t);
+  await server.api("POST imports?sync=website", "/a\thttps://t.example/a\n");
+  const page = await open(t, server, "link?code=a");
+  await button(page, "Edit").click();
+  await sees(dialog(page), "belongs to the list website");
+});

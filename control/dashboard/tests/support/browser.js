@@ -1,0 +1,89 @@
+// Opens the dashboard in the Chromium on PATH. Any test fails if its page throws, breaks the policy or reaches outside.
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { after } from "node:test";
+import { chromium } from "playwright-core";
+import { ADMIN_KEY, PATIENCE_MS, eventually } from "./server.js";
+
+/** It stands for 127.0.0.1, but a browser does not trust it as it does that address. */
+export const PLAIN_HOST = "plain.test";
+export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
+
+const candidates = process.env.PATH.split(delimiter).flatMap((directory) =>
+  ["chromium", "chromium-browser"].map((name) => join(directory, name)),
+);
+const executablePath = candidates.find(existsSync);
+assert.ok(executablePath, "there is no chromium on PATH");
+const args = [
+  "--disable-gpu",
+  "--disable-quic",
+  `--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
+];
+const browser = await chromium.launch({ executablePath, args });
+after(() => browser.close());
+
+/** With `key: null` it is not signed in. Further options are those of a browser context. */
+export async function open(test, server, address, { key = ADMIN_KEY, host = "127.0.0.1", ...options } = {}) {
+  const origin = server.url.replace("127.0.0.1", host);
+  const context = await browser.newContext({ locale: "en-US", timezoneId: "UTC", reducedMotion: "reduce", ...options });
+  context.setDefaultTimeout(PATIENCE_MS);
+  const page = await context.newPage();
+  page.faults = [];
+  page.on("pageerror", (error) => page.faults.push(error.stack));
+  page.on(
+    "request",
+    (request) => new URL(request.url()).origin === origin || page.faults.push(`asked for ${request.url()}`),
+  );
+  await context.exposeFunction("reportViolation", (directive) => page.faults.push(`broke ${directive}`));
+  await context.addInitScript((stored) => {
+    addEventListener("securitypolicyviolation", (event) => window.reportViolation(event.effectiveDirective));
+    if (stored && !sessionStorage.getItem("seeded"))
+      Object.assign(sessionStorage, { "shunt.key": stored, seeded: true });
+  }, key);
+  test.after(async () => {
+    await context.close();
+    assert.deepEqual(page.faults, []);
+  });
+  await page.goto(`${origin}/#/${address}`);
+  await settled(page);
+  return page;
+}
+
+/** Waits until nothing on the page is loading. */
+export async function settled(page) {
+  await page.locator("main:not(:has([aria-busy], .loading))").waitFor();
+}
+
+export async function go(page, address) {
+  await page.evaluate(async (hash) => {
+    if (location.hash === hash) return;
+    location.hash = hash;
+    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+  }, `#/${address}`);
+  await settled(page);
+}
+
+export const button = (within, name) => within.getByRole("button", { name, exact: true });
+export const labelled = (within, name) => within.getByLabel(name, { exact: true });
+export const dialog = (page) => page.getByRole("dialog");
+export const card = (page, name) => page.locator(".card", { has: page.getByRole("heading", { name, exact: true }) });
+export const sees = (within, text) => within.getByText(text).first().waitFor();
+
+/** Presses the dialog's button, and waits for that dialog to close. */
+export async function confirm(page, verb) {
+  const own = await dialog(page).elementHandle();
+  await button(dialog(page), verb).click();
+  await own.waitForElementState("hidden");
+}
+
+/** Waits until the elements hold these texts, with their white space folded. */
+export function hasTexts(locator, expected) {
+  const fold = (text) => text.replace(/\s+/g, " ").trim();
+  return eventually(async () => assert.deepEqual((await locator.allInnerTexts()).map(fold), expected));
+}
+
+export function hasFocus(locator) {
+  return locator.and(locator.page().locator(":focus")).waitFor();
+}
