@@ -1,4 +1,4 @@
-//! Any bytes get well-formed answers, and the same ones however the reads fall.
+//! Any bytes get well-formed answers, and the same ones however the reads fall. A port for TLS survives them.
 #![no_main]
 
 #[path = "../../server/tests/common/mod.rs"]
@@ -13,6 +13,9 @@ thread_local!(static SERVER: RefCell<InMemory> = RefCell::new(InMemory::new()));
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&step, input)) = data.split_first() else { return };
     SERVER.with_borrow_mut(|server| {
+        server.connect(true);
+        input.chunks(usize::from(step) + 1).for_each(|piece| _ = server.send(piece));
+
         let (whole, _) = server.exchange([input]);
         let (split, _) = server.exchange(input.chunks(usize::from(step) + 1));
         // A bad head that arrives in pieces is refused only once it ends.

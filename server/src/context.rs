@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::limits::{DRAIN_GRACE_MS, HANDOVER_GRACE_MS, HELD_BYTES, SPARE_BYTES, SPARES, SWEEP_MS};
+use crate::limits::{self, DRAIN_GRACE_MS, HANDOVER_GRACE_MS, SPARE_BYTES, SPARES, SWEEP_MS};
 use crate::protocol::Protocol;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,6 +53,7 @@ pub struct Context<P> {
     pub(crate) idle_ms: u64,
     /// The capacity of all the buffers that connections hold.
     pub(crate) held_bytes: usize,
+    most_held_bytes: usize,
     spares: Vec<Vec<u8>>,
     next_sweep_ms: u64,
     /// With the end of its grace.
@@ -67,6 +68,7 @@ impl<P: Protocol> Context<P> {
             head_ms: timeouts.head.as_millis() as u64,
             idle_ms: timeouts.idle.as_millis() as u64,
             held_bytes: 0,
+            most_held_bytes: limits::held_bytes(),
             spares: (0..SPARES).map(|_| Vec::with_capacity(SPARE_BYTES)).collect(),
             next_sweep_ms: 0,
             drain: None,
@@ -104,7 +106,7 @@ impl<P: Protocol> Context<P> {
     }
 
     pub(crate) fn holds_too_much(&self) -> bool {
-        self.held_bytes > HELD_BYTES
+        self.held_bytes > self.most_held_bytes
     }
 
     /// Whether to look at every connection now. Says so once for each period, or sooner when memory is short.

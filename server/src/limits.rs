@@ -1,5 +1,7 @@
 //! The bounds on what one client can make a worker hold or do.
 
+use std::sync::LazyLock;
+
 pub use shunt_engine::limits::REQUEST_TARGET_BYTES;
 
 /// A request line and its headers. Past it: 431.
@@ -39,7 +41,23 @@ pub(crate) const SPARE_BYTES: usize = 2 * READ_BYTES;
 pub(crate) const SPARES: usize = 256;
 
 /// What a worker's connections may hold in all. Past it, those that hold more than two spare buffers are closed.
-pub(crate) const HELD_BYTES: usize = 64 * 1024 * 1024;
+pub(crate) fn held_bytes() -> usize {
+    (worker_memory() / 8).min(64 * 1024 * 1024)
+}
+
+/// Of one worker, by default. With the kernel's buffers and a TLS session, each takes about 16 KiB.
+pub(crate) fn connections() -> usize {
+    (worker_memory() / 2 / (16 * 1024)).min(65_536)
+}
+
+/// A core's share of a container's limit.
+fn worker_memory() -> usize {
+    static BYTES: LazyLock<usize> = LazyLock::new(|| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        shunt_runtime::memory_limit().map_or(usize::MAX, |limit| (limit as usize / cores).max(8 * 1024 * 1024))
+    });
+    *BYTES
+}
 
 /// Answers that the kernel queues, unsent, for one client. It would otherwise take megabytes from one that never reads.
 pub(crate) const KERNEL_UNSENT_BYTES: i32 = 128 * 1024;

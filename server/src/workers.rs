@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::context::{Context, Drain, Timeouts};
-use crate::limits::{HANDOVER_GRACE_MS, LISTENERS, SWEEP_MS};
+use crate::limits::{self, HANDOVER_GRACE_MS, LISTENERS, SWEEP_MS};
 use crate::listener::{Listener, Port};
 use crate::protocol::Protocol;
 use crate::{epoll, uring};
@@ -19,7 +19,6 @@ use crate::{epoll, uring};
 /// Descriptors that visitors cannot take, so that the log and the control port still get theirs.
 const FEWEST_RESERVED_DESCRIPTORS: usize = 256;
 const MOST_RESERVED_DESCRIPTORS: usize = 8192;
-const DEFAULT_CONNECTIONS_PER_WORKER: usize = 65_536;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Driver {
@@ -126,7 +125,7 @@ impl Server {
     ) -> Result<Self, StartError> {
         let failed = |cause| StartError::Driver { driver, cause };
         let (usable, spare_descriptors) = share_descriptors();
-        let wanted = config.max_connections.unwrap_or(DEFAULT_CONNECTIONS_PER_WORKER * config.workers);
+        let wanted = config.max_connections.unwrap_or(limits::connections() * config.workers);
         let max_connections = (wanted.min(usable) / config.workers).max(1);
         let event = eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?;
         let stop = Arc::new(DrainSignal { event, cause: OnceLock::new() });

@@ -223,7 +223,7 @@ proptest! {
 #[test]
 fn answers_are_counted_by_status_and_a_sampled_round_times_each_of_its_own() {
     let mut memory = InMemory::new();
-    memory.send((["a", "1", "moved", "absent"].map(get).concat() + "bad\0").as_bytes());
+    memory.send((["a", "1", "moved", "absent", "_/ready"].map(get).concat() + "bad\0").as_bytes());
     memory.context.protocol.end_round(7, || Now { monotonic_us: 300, unix_seconds: 0 });
     let readings = memory.meters.read();
     let counted: Vec<_> = STATUSES.into_iter().zip(readings.answers).filter(|&(_, count)| count > 0).collect();

@@ -49,6 +49,8 @@ pub(super) struct Answerer {
 pub(super) enum Counted<'a> {
     Click(Hit<'a>),
     Miss,
+    /// A balancer's question. As an answer, the 503 of a node that is stopping would count against availability.
+    Probe,
     Nothing,
 }
 
@@ -67,6 +69,7 @@ impl Answerer {
         let page = if request.method == Method::Pathless {
             Page::METHOD
         } else if request.visit.path == READY_PATH && reads {
+            counted = Counted::Probe;
             match self.freshness {
                 _ if self.drain == Some(Drain::Stop) => Page::DRAINING,
                 Freshness::Current => Page::READY,
@@ -119,7 +122,7 @@ impl Answerer {
 
     #[inline(always)]
     pub fn tell(&mut self, place: usize, counted: Counted<'_>, request: &Request<'_>, head: &[u8], peer: IpAddr) {
-        self.setup.meter.answers[place].add(1);
+        self.setup.meter.answers[place].add((!matches!(counted, Counted::Probe)).into());
         if self.setup.logger.is_some() {
             self.log(STATUSES[place], request, head, peer);
         }
@@ -136,7 +139,7 @@ impl Answerer {
                 referrer: sender.referrer,
             }),
             Counted::Miss => recorder.miss(request.visit.host, request.visit.path),
-            Counted::Click(_) | Counted::Nothing => {}
+            Counted::Click(_) | Counted::Probe | Counted::Nothing => {}
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustls::{HandshakeKind, ServerConfig, ServerConnection};
 
-use crate::limits::{HANDSHAKE_BYTES, HELD_BYTES, SPARE_BYTES, TURN_ROOM_BYTES};
+use crate::limits::{self, HANDSHAKE_BYTES, SPARE_BYTES, TURN_ROOM_BYTES};
 use crate::meter::{Meter, place_of};
 use crate::protocol::{Progress, Then};
 
@@ -91,7 +91,7 @@ impl Tls {
         let then = match then {
             Then::Close if !rest.is_empty() => Then::Linger,
             Then::Close | Then::Linger => then,
-            _ if self.held_bytes.get() > HELD_BYTES && session.held() > SPARE_BYTES => Then::Linger,
+            _ if session.held() > SPARE_BYTES && self.held_bytes.get() > limits::held_bytes() => Then::Linger,
             Then::Yield => then,
             _ if session.peer_finished => Then::Close,
             _ if first_record(rest).is_some() => Then::Yield,
