@@ -46,7 +46,8 @@ impl Sockets {
             let at =
                 earlier.iter().position(|(other, _)| is_same(other) && (other.is_tls == is_tls || wanted.port() != 0));
             let shares_port = |other: &Label| other.wanted.is_ipv4() && other.wanted.port() == wanted.port();
-            let added = sockets.add(label, at.map(|at| earlier.remove(at).1), labels.iter().any(shares_port));
+            let only_v6 = wanted.ip().is_unspecified() && wanted.port() != 0 && labels.iter().any(shares_port);
+            let added = sockets.add(label, at.map(|at| earlier.remove(at).1), only_v6);
             added.with_context(|| format!("cannot listen on {wanted}"))?;
         }
         Ok(sockets)
