@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::links::Set;
 use crate::machine::{Machine, output_of};
-use crate::peer::Running;
+use crate::peer::{OPENSSL_CONFIG, Running};
 
 const CONNECTIONS: u32 = 256;
 const BROWSER: &str =
@@ -130,6 +130,7 @@ impl Load {
         let report = output_of(
             machine
                 .on_client_core(&machine.wrk)
+                .env("OPENSSL_CONF", self.script.with_file_name(OPENSSL_CONFIG))
                 .args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout", "10s", "-s"])
                 .arg(&self.script)
                 .args([&url, "--"])

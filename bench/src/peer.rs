@@ -17,6 +17,7 @@ use crate::machine::Machine;
 
 const START_TIME: Duration = Duration::from_secs(600);
 pub const ADMIN_KEY: &str = "benchmark-on-loopback";
+pub const OPENSSL_CONFIG: &str = "openssl.cnf";
 const SAMPLED_LINKS: usize = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,6 +44,7 @@ impl Files {
         fs::write(folder.join("nginx.map"), lines(|Link { code, target }| format!("/{code} \"{target}\";\n")))?;
         let made = rcgen::generate_simple_self_signed(["s.example".to_owned()])?;
         fs::write(files.certificate(), made.cert.pem() + &made.signing_key.serialize_pem())?;
+        fs::write(folder.join(OPENSSL_CONFIG), include_str!("openssl.cnf"))?;
         Ok(files)
     }
 
@@ -114,6 +116,7 @@ impl Peer {
         let (resumes, certificate) = (work == Work::TlsResumed, files.certificate().display().to_string());
         let nginx_tls = format!(
             "listen {tls} ssl backlog=4096 deferred; ssl_protocols TLSv1.3; ssl_session_tickets {};\n\
+             ssl_session_cache off;\n\
              ssl_certificate {certificate}; ssl_certificate_key {certificate};",
             if resumes { "on" } else { "off" }
         );
@@ -143,7 +146,10 @@ impl Peer {
                 .args(["floor", &address.to_string(), &work.request_bytes().to_string()])
                 .args((driver == Driver::Epoll).then_some("--epoll"))
                 .args((work == Work::NewConnection).then_some("--close")),
-            Self::Nginx(_) => command.args(["-e", "stderr", "-c"]).arg(configured(include_str!("nginx.conf"))?),
+            Self::Nginx(_) => command
+                .args(["-e", "stderr", "-c"])
+                .arg(configured(include_str!("nginx.conf"))?)
+                .env("OPENSSL_CONF", files.folder.join(OPENSSL_CONFIG)),
             Self::Haproxy => command.args(["-db", "-f"]).arg(configured(include_str!("haproxy.cfg"))?),
         };
         Ok(command)
