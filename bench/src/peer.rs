@@ -115,10 +115,9 @@ impl Peer {
         // wrk resumes whenever it has been given a ticket.
         let (resumes, certificate) = (work == Work::TlsResumed, files.certificate().display().to_string());
         let nginx_tls = format!(
-            "listen {tls} ssl backlog=4096 deferred; ssl_protocols TLSv1.3; ssl_session_tickets {};\n\
-             ssl_session_cache off;\n\
-             ssl_certificate {certificate}; ssl_certificate_key {certificate};",
-            if resumes { "on" } else { "off" }
+            "listen {tls} ssl backlog=4096 deferred; ssl_protocols TLSv1.3; ssl_session_cache off;\n\
+             ssl_certificate {certificate}; ssl_certificate_key {certificate}; ssl_conf_command NumTickets {};",
+            u8::from(resumes)
         );
         let shunt_tls =
             ["--listen-tls", &tls.to_string(), "--certificate", &certificate, "--tls-resumption", &resumes.to_string()];
