@@ -45,6 +45,10 @@ impl Certificate {
         Ok(Self { key: Arc::new(key), names, not_before, not_after })
     }
 
+    pub fn has_expired(&self) -> bool {
+        self.not_after < shunt_runtime::unix_now()
+    }
+
     /// When a third of its life is left, as Let's Encrypt advises.
     pub fn renewal_time(&self) -> u64 {
         self.not_after - self.not_after.saturating_sub(self.not_before) / 3

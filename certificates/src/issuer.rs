@@ -39,14 +39,27 @@ impl Issuer {
 
     /// Makes at most one change, and returns whether it tried to. `account` is as the log has it.
     pub async fn step(&mut self, node: &Node, account: &str) -> Result<bool, Error> {
-        let Some(domains) = node.domains_if_primary() else { return Ok(false) };
+        let tried = self.make_change(node, account).await;
+        self.certificates.acme_failing_domains.store(self.failures.len() as u64, Ordering::Relaxed);
+        tried
+    }
+
+    async fn make_change(&mut self, node: &Node, account: &str) -> Result<bool, Error> {
+        let Some(domains) = node.domains_if_primary() else {
+            self.forget_failures();
+            return Ok(false);
+        };
         let (given, issued) = (self.certificates.given.load_full(), self.certificates.issued.load_full());
-        let hosts = domains.iter().map(|domain| domain.host.as_str());
-        let wanted: HashSet<&str> =
-            hosts.filter(|host| is_name(host) && given.matching(host).next().is_none()).collect();
+        let added: HashSet<&str> = domains.iter().map(|domain| domain.host.as_str()).collect();
+        let wanted: HashSet<&str> = added.iter().copied().filter(|host| is_name(host) && !given.covers(host)).collect();
         self.failures.retain(|host, _| wanted.contains(host.as_str()));
-        if let Some(host) = issued.keys().find(|host| !wanted.contains(host.as_str())) {
+        // One that a file here covers stays while it lasts, as other nodes may lack the file.
+        let is_needless = |(host, held): &(&String, &Certificate)| {
+            !added.contains(host.as_str()) || given.covers(host) && held.has_expired()
+        };
+        if let Some((host, _)) = issued.iter().find(is_needless) {
             node.set_credential(host.clone(), String::new()).await?;
+            tracing::info!("dropped the certificate for {host}");
             return Ok(true);
         }
         let rests = |host: &&str| self.failures.get(*host).is_some_and(|&(_, until)| Instant::now() < until);

@@ -21,6 +21,7 @@ pub struct Certificates {
     pub(crate) given: ArcSwap<Given>,
     pub(crate) issued: ArcSwap<HashMap<String, Certificate>>,
     pub(crate) acme_failures: AtomicU64,
+    pub(crate) acme_failing_domains: AtomicU64,
     thumbprint: Arc<ArcSwapOption<String>>,
 }
 
@@ -38,6 +39,11 @@ impl Given {
         let wildcard = || self.by_name.get(&format!("*.{}", name.split_once('.')?.1));
         let places = self.by_name.get(name).into_iter().chain(std::iter::once_with(wildcard).flatten());
         places.flatten().map(|&at| &self.all[at])
+    }
+
+    /// Whether the name needs no other certificate.
+    pub fn covers(&self, name: &str) -> bool {
+        self.matching(name).any(|certificate| !certificate.has_expired())
     }
 }
 
@@ -81,13 +87,19 @@ impl Certificates {
         self.acme_failures.load(Ordering::Relaxed)
     }
 
+    /// Those whose last order failed.
+    pub fn acme_failing_domains(&self) -> u64 {
+        self.acme_failing_domains.load(Ordering::Relaxed)
+    }
+
     /// By a certificate's first name, or else its file. Of several with one name, the soonest.
     pub fn expiry_times(&self) -> BTreeMap<String, u64> {
         let (given, issued, mut times) = (self.given.load(), self.issued.load(), BTreeMap::new());
         let of_files = given.all.iter().zip(&self.files).map(|(certificate, files)| {
             (certificate.names.first().cloned().unwrap_or_else(|| files.chain.display().to_string()), certificate)
         });
-        for (name, certificate) in of_files.chain(issued.iter().map(|(name, it)| (name.clone(), it))) {
+        let in_use = issued.iter().filter(|(name, _)| !given.covers(name));
+        for (name, certificate) in of_files.chain(in_use.map(|(name, it)| (name.clone(), it))) {
             let time = times.entry(name).or_insert(u64::MAX);
             *time = certificate.not_after.min(*time);
         }
@@ -100,7 +112,8 @@ impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let (given, issued, name) = (self.given.load(), self.issued.load(), hello.server_name().unwrap_or_default());
         let name = name.trim_end_matches('.');
-        let mut choices = given.matching(name).chain(issued.get(name)).chain(&given.all).map(|it| &it.key);
+        let named = || given.matching(name).chain(issued.get(name));
+        let mut choices = named().filter(|it| !it.has_expired()).chain(named()).chain(&given.all).map(|it| &it.key);
         choices.find(|choice| choice.key.choose_scheme(hello.signature_schemes()).is_some()).cloned()
     }
 }

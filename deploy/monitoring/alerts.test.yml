@@ -127,8 +127,8 @@ tests:
       - {series: 'shunt_access_log_dropped_total{instance="sick"}', values: 0+5x40}
       - {series: 'shunt_config_reload_successful{instance="well"}', values: 1x40}
       - {series: 'shunt_config_reload_successful{instance="sick"}', values: 0x40}
-      - {series: 'shunt_acme_failures_total{instance="well"}', values: 0x9 1x30}
-      - {series: 'shunt_acme_failures_total{instance="sick"}', values: 0+1x40}
+      - {series: 'shunt_acme_failing_domains{instance="well"}', values: 0x19 1x20}
+      - {series: 'shunt_acme_failing_domains{instance="sick"}', values: 1x40}
     promql_expr_test:
       - {eval_time: 40m, expr: 'ALERTS{alertstate="firing", instance="well"}', exp_samples: []}
       - eval_time: 40m

@@ -145,7 +145,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused its new settings, and would not start with them."
       - alert: ShuntAcmeFailing
-        expr: increase(shunt_acme_failures_total[6h]) > 2
+        expr: shunt_acme_failing_domains > 0
+        for: 30m
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} cannot get a certificate."

@@ -90,6 +90,7 @@ pub struct Settings {
 
     /// A PEM file with a chain and its key, or CHAIN,KEY; read again when it changes; may be repeated
     #[arg(long, env = "SHUNT_CERTIFICATE", value_name = "FILE", value_delimiter = '\n')]
+    #[serde(deserialize_with = "one_or_many")]
     pub certificate: Option<Vec<Text<Files>>>,
 
     /// Whether clients get tickets, with which they can resume a TLS session [default: true]

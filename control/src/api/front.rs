@@ -35,6 +35,11 @@ impl Front {
             "Tries to get a certificate that failed.",
             self.certificates.acme_failures(),
         );
+        text.single(
+            "acme_failing_domains",
+            "Domains whose last order failed.",
+            self.certificates.acme_failing_domains(),
+        );
         let is_successful = u8::from(!self.reload_failed.load(Ordering::Relaxed));
         text.single("config_reload_successful", "Whether the last reload or takeover worked.", is_successful);
     }

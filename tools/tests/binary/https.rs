@@ -45,6 +45,17 @@ fn each_name_gets_its_certificate_and_any_worker_resumes_a_session() {
 }
 
 #[test]
+fn an_expired_certificate_yields_to_another_for_its_name() {
+    let (site, authority) = (Site::new(), Authority::new());
+    site.write("old.pem", authority.issue_expired("s.t.example"));
+    site.write("wild.pem", authority.issue("*.t.example").concat());
+    site.write("shunt.toml", "certificate = 'old.pem'");
+    site.run("serve --check --config shunt.toml").expect(0, "");
+    let node = site.serve("--listen-tls 127.0.0.1:0 --certificate old.pem --certificate wild.pem");
+    assert!(Browser::trusting(&authority.pem()).visit(&node.ready["tls"], "s.t.example/").is_ok());
+}
+
+#[test]
 fn a_changed_certificate_is_shown_at_once_and_a_broken_one_never() {
     let (site, old, new) = (Site::new(), Authority::new(), Authority::new());
     site.write("site.pem", old.issue("s.example").concat());

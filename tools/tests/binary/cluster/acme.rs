@@ -101,6 +101,7 @@ fn a_failed_challenge_is_explained_a_lost_account_replaced_and_a_certificate_ren
     assert_eq!(cluster[0].send("POST /v1/domains", json!({"host": "go.example"})).status, 201);
     eventually(|| cluster[0].log().contains("its challenge failed"));
     assert_eq!(cluster[0].metric("shunt_acme_failures_total"), 1);
+    eventually(|| cluster[0].metric("shunt_acme_failing_domains") == 1);
     assert_eq!(cluster[0].visit("/.well-known/acme-challenge/%3Cb%3E"), "404");
 
     // It keeps nothing, so the account is gone.
@@ -115,4 +116,5 @@ fn a_failed_challenge_is_explained_a_lost_account_replaced_and_a_certificate_ren
         seen.extend(pebble.shown(&cluster, 0, "go.example"));
         seen.len() == 2
     });
+    assert_eq!(cluster[0].metric("shunt_acme_failing_domains"), 0);
 }

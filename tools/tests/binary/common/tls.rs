@@ -31,6 +31,12 @@ impl Authority {
         let (names, key) = (names.split(' ').map(String::from).collect::<Vec<_>>(), KeyPair::generate().unwrap());
         [CertificateParams::new(names).unwrap().signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem()]
     }
+
+    pub fn issue_expired(&self, name: &str) -> String {
+        let (mut params, key) = (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
+        params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        params.signed_by(&key, &self.0).unwrap().pem() + &key.serialize_pem()
+    }
 }
 
 /// It remembers its sessions.
