@@ -27,6 +27,13 @@ pub struct Counting {
     pub bot_list: Option<PathBuf>,
 }
 
+impl Counting {
+    /// Reads its files, as a start would.
+    pub fn check(self) -> Result<(), Error> {
+        Classifier::new(0, self.bot_list, self.geoip).map(drop)
+    }
+}
+
 pub(crate) struct Counter {
     pub recorders: Recorders,
     pub spool: Arc<Spool>,

@@ -14,6 +14,8 @@ use rtrb::{Consumer, Producer, RingBuffer};
 use serde::{Deserialize, Serialize, Serializer};
 use shunt_runtime::Stop;
 
+use crate::meter::Meter;
+
 /// For each worker: about a quarter of a second at full speed. With no room, an answer is counted as unlogged.
 const RING_BYTES: usize = 8 << 20;
 /// Of each text in an entry.
@@ -111,10 +113,12 @@ impl AccessLog {
         Logger { ring, space: Box::new([0; _]) }
     }
 
-    pub fn start_writing(&self) -> io::Result<LogWriter> {
+    /// `meter` is the thread's own, for the lines that it loses.
+    pub fn start_writing(&self, meter: Arc<Meter>) -> io::Result<LogWriter> {
         let (own, stop) = (self.clone(), Stop::default());
         let own_stop = stop.clone();
-        let thread = thread::Builder::new().name("access-log".into()).spawn(move || own.write_until(&own_stop))?;
+        let thread =
+            thread::Builder::new().name("access-log".into()).spawn(move || own.write_until(&own_stop, &meter))?;
         Ok(LogWriter { stop, thread: Some(thread) })
     }
 
@@ -122,7 +126,7 @@ impl AccessLog {
         self.0.file.lock().expect("no holder panics")
     }
 
-    fn write_until(&self, stop: &Stop) {
+    fn write_until(&self, stop: &Stop, meter: &Meter) {
         let (mut rings, mut entries, mut is_failing, mut goes_on) = (Vec::new(), Vec::new(), false, true);
         while goes_on {
             goes_on = stop.pause(TICK);
@@ -130,7 +134,7 @@ impl AccessLog {
             for ring in rings.iter_mut().filter(|ring| !ring.is_empty()) {
                 entries.resize(ring.slots(), 0);
                 ring.pop_entire_slice(&mut entries).expect("that many are there");
-                let written = self.write(&entries);
+                let written = self.write(&entries, meter);
                 if let (Err(error), false) = (&written, std::mem::replace(&mut is_failing, written.is_err())) {
                     tracing::error!("lines are lost, as {} cannot be written: {error}", self.0.path.display());
                 }
@@ -138,7 +142,8 @@ impl AccessLog {
         }
     }
 
-    fn write(&self, mut entries: &[u8]) -> io::Result<()> {
+    fn write(&self, mut entries: &[u8], meter: &Meter) -> io::Result<()> {
+        let mut outcome = Ok(());
         let (mut lines, mut time, text) = (Vec::new(), (u64::MAX, String::new()), String::from_utf8_lossy);
         while !entries.is_empty() {
             let entry: Entry<'_>;
@@ -154,11 +159,14 @@ impl AccessLog {
             serde_json::to_writer(&mut lines, &line)?;
             lines.push(b'\n');
             if lines.len() >= WRITE_BYTES || entries.is_empty() {
-                self.file().write_all(&lines)?;
+                if let Err(error) = self.file().write_all(&lines) {
+                    meter.unlogged.add(memchr::memchr_iter(b'\n', &lines).count() as u64);
+                    outcome = Err(error);
+                }
                 lines.clear();
             }
         }
-        Ok(())
+        outcome
     }
 }
 

@@ -96,7 +96,7 @@ pub struct Readings {
     pub full_handshakes: u64,
     pub resumed_handshakes: u64,
     pub failed_handshakes: u64,
-    /// Answers for which the access log had no room.
+    /// Answers for which the access log had no room, in memory or on disk.
     pub unlogged: u64,
 }
 

@@ -55,6 +55,10 @@ impl Destination {
 
 impl Access {
     pub fn to(directory: &Path) -> Result<Self> {
+        // Root can write into a directory that was made for the server, and the lock is a file too.
+        if rustix::process::geteuid().is_root() && !directory.join("manifest").exists() {
+            ensure_own(directory, directory)?;
+        }
         let lock = match Lock::acquire(directory) {
             Err(Error::Locked { holder: Holder { control: Some(mut control), key: Some(key), .. }, .. }) => {
                 if control.ip().is_unspecified() {
@@ -71,15 +75,20 @@ impl Access {
             }
             locked => locked?,
         };
-        if let Ok(manifest) = directory.join("manifest").metadata()
-            && manifest.uid() != rustix::process::geteuid().as_raw()
-        {
-            let (place, owner) = (directory.display(), manifest.uid());
-            bail!("{place} belongs to user {owner}, who could not read what this user writes; run this as that user");
-        }
+        ensure_own(&directory.join("manifest"), directory)?;
         shunt_replicator::check_writable(directory)?;
         Ok(Self::Direct(Box::new(Writer::open(directory)?), lock))
     }
+}
+
+fn ensure_own(path: &Path, directory: &Path) -> Result<()> {
+    if let Ok(found) = path.metadata()
+        && found.uid() != rustix::process::geteuid().as_raw()
+    {
+        let (place, owner) = (directory.display(), found.uid());
+        bail!("{place} belongs to user {owner}, who could not read what this user writes; run this as that user");
+    }
+    Ok(())
 }
 
 /// Of the parameters that have a value.

@@ -60,7 +60,7 @@ pub fn start_parting(settings: &Settings, node: &Node, recorders: &Recorders) ->
     Ok(Parting::start(settings.directory(), counting(settings, node.visitor_key().unwrap_or(0)), recorders)?)
 }
 
-fn counting(settings: &Settings, visitor_key: u64) -> Counting {
+pub fn counting(settings: &Settings, visitor_key: u64) -> Counting {
     let (geoip, bot_list) = (settings.geoip.clone(), settings.bot_list.clone());
     Counting { visitor_key: Arc::new(move || visitor_key), geoip, bot_list }
 }

@@ -11,7 +11,7 @@ pub(super) struct Printer<'a> {
     /// The list's.
     pub name: &'a str,
     pub warns: bool,
-    /// Whether changes and new codes go to standard output.
+    /// Whether changes and new codes go to standard output. If not, all goes to the server's log.
     pub has_stdout: bool,
 }
 
@@ -23,7 +23,11 @@ impl Printer<'_> {
         remarks.sort_by_key(|(_, remark)| remark.line);
         let remarks =
             remarks.iter().map(|(kind, it)| format!("{}: line {}: {kind}{}\n", self.name, it.line, it.message));
-        _ = io::stderr().write_all(remarks.collect::<String>().as_bytes());
+        if self.has_stdout {
+            _ = io::stderr().write_all(remarks.collect::<String>().as_bytes());
+        } else {
+            remarks.for_each(|remark| tracing::warn!("{}", remark.trim_end()));
+        }
 
         let changes = changes.iter().map(|change| {
             let action = match change.action {
@@ -35,11 +39,11 @@ impl Printer<'_> {
         });
         let codes = codes.iter().map(|minted| format!("{}\t{}\n", minted.code, minted.target));
         let text: String = changes.chain(codes).collect();
-        match if self.has_stdout {
-            io::stdout().write_all(text.as_bytes())
-        } else {
-            io::stderr().write_all(text.as_bytes())
-        } {
+        if !self.has_stdout {
+            text.lines().for_each(|line| tracing::info!("{}: {}", self.name, line.replace('\t', " goes to ")));
+            return Ok(());
+        }
+        match io::stdout().write_all(text.as_bytes()) {
             // A reader such as `head` may have seen enough of the changes.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe && findings.codes.is_empty() => Ok(()),
             written => written.context("cannot print the result; run the import again"),
@@ -49,14 +53,17 @@ impl Printer<'_> {
     /// Fails if the list held nothing but unusable lines.
     pub fn summary(&self, summary: Summary, import: &Import) -> Result<()> {
         let (Summary { format, rows, imported, replaced, unchanged, removed, skipped }, name) = (summary, self.name);
-        ensure!(rows + removed > 0 || skipped == 0, "{name} has no usable line, read as: {format}");
+        ensure!(rows > 0 || skipped == 0, "{name} has no usable line, read as: {format}");
         let removed = import.sync.as_ref().map_or(String::new(), |_| format!("{removed} removed, "));
         let (skipped, note) =
             (counted(skipped, "line"), if import.dry_run { "; dry run, nothing changed" } else { "" });
-        _ = writeln!(
-            io::stderr(),
+        let line = format!(
             "{name} ({format}): {imported} imported, {replaced} replaced, {unchanged} unchanged, {removed}{skipped} skipped{note}"
         );
+        match self.has_stdout {
+            true => _ = writeln!(io::stderr(), "{line}"),
+            false => tracing::info!("{line}"),
+        }
         Ok(())
     }
 }

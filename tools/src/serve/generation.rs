@@ -1,5 +1,6 @@
 //! All that runs under one plan. Its workers can go on serving after it has closed the data for a successor.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -163,8 +164,12 @@ impl Workers {
         let recorders = outbox.map(|outbox| outbox.recorders().clone());
         let recorders =
             recorders.or_else(|| Some(node.clicks()?.recorders().clone())).filter(|_| settings.clicks.unwrap_or(true));
-        let open = |file: &_| AccessLog::open(file).and_then(|log| log.start_writing().map(|writer| (log, writer)));
-        let access_log = settings.access_log.as_deref().map(open).transpose().context("cannot open the access log")?;
+        let open = |file: &Path| {
+            let started =
+                AccessLog::open(file).and_then(|log| Ok((log.clone(), log.start_writing(common.meters.add())?)));
+            started.with_context(|| format!("cannot open the access log {}", file.display()))
+        };
+        let access_log = settings.access_log.as_deref().map(open).transpose()?;
         let has_tls = sockets.redirects.iter().any(|port| port.is_tls);
         let tls = has_tls.then(|| plan.tls_config()).transpose()?;
 
@@ -191,6 +196,9 @@ impl Workers {
 fn warn_of(plan: &Plan, role: &Role) {
     if matches!(role, Role::Edge(_)) && plan.settings.sink.is_some() {
         tracing::warn!("an edge feeds no sink; its clicks go to the primary's");
+    }
+    if plan.settings.certificate.is_some() && !plan.settings.has_tls() {
+        tracing::warn!("no port shows the certificates; add --listen-tls or --control-tls");
     }
     if !matches!(role, Role::Single) && plan.acme.is_some() && plan.settings.cluster_cert.is_none() {
         tracing::warn!("with no --cluster-cert, the keys of certificates go between nodes unencrypted");

@@ -70,9 +70,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
                 Outcome::Kept(generation) => *generation,
                 Outcome::Succeeded(successor) => {
                     // One that came meanwhile was meant for whoever serves.
-                    if signals.pending().any(|signal| [SIGTERM, SIGINT].contains(&signal)) {
-                        _ = kill_process(successor, Signal::TERM);
-                    }
+                    let pending = signals.pending().filter_map(Signal::from_named_raw);
+                    pending.for_each(|signal| _ = kill_process(successor, signal));
                     break;
                 }
             },
@@ -224,7 +223,7 @@ impl Process {
         self.common.reload_failed.store(outcome.is_err(), Ordering::Relaxed);
         match outcome {
             Ok(state) => tracing::info!("the {what} is done: {state}"),
-            Err(error) => tracing::error!("the {what} has failed, and all stays as it was: {error:#}"),
+            Err(error) => tracing::error!("the {what} has failed, and the old settings stay: {error:#}"),
         }
     }
 }

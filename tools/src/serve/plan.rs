@@ -4,7 +4,7 @@ use std::fs::File;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::Access;
@@ -12,9 +12,9 @@ use shunt_certificates::{Acme, Certificates};
 use shunt_server::{Config, Driver, Pages, Timeouts};
 
 use super::Arguments;
-use crate::cluster;
 use crate::service::Service;
 use crate::settings::{Io, Settings, WrongUsage};
+use crate::{cluster, counting};
 
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 const LETS_ENCRYPT_STAGING: &str = "https://acme-staging-v02.api.letsencrypt.org/directory";
@@ -24,6 +24,8 @@ pub struct Plan {
     pub settings: Arc<Settings>,
     /// The config file, with no regard to its comments or order.
     file: toml::Table,
+    /// When each list to import was last written.
+    list_times: Vec<Option<SystemTime>>,
     pub pages: Arc<Pages>,
     pub certificates: Arc<Certificates>,
     pub acme: Option<Acme>,
@@ -44,7 +46,8 @@ impl Plan {
         if settings.has_tls() && files.is_empty() && acme.is_none() && is_single {
             bail!(WrongUsage("a port for TLS needs --certificate or --acme-directory".into()));
         }
-        Ok(Self { certificates: Certificates::open(files)?, settings, file, pages, acme })
+        let list_times = settings.import.iter().flatten().map(|list| list.metadata().ok()?.modified().ok()).collect();
+        Ok(Self { certificates: Certificates::open(files)?, settings, file, list_times, pages, acme })
     }
 
     /// Of those that are only read once the data is open, which for a running server is too late to say no.
@@ -57,12 +60,15 @@ impl Plan {
         }
         let lists = self.settings.import.iter().flatten().filter(|file| !is_stdin(file));
         let mut files = block_list.iter().flatten().chain(geoip).chain(bot_list).chain(lists);
-        files.try_for_each(|file| File::open(file).map(drop).with_context(|| format!("cannot read {}", file.display())))
+        files.try_for_each(|file| {
+            File::open(file).map(drop).with_context(|| format!("cannot read {}", file.display()))
+        })?;
+        Ok(counting::counting(&self.settings, 0).check()?)
     }
 
     /// Certificates aside, which change in place.
     pub fn runs_as(&self, other: &Self) -> bool {
-        self.file == other.file && self.pages == other.pages
+        self.file == other.file && self.list_times == other.list_times && self.pages == other.pages
     }
 
     pub fn tls_config(&self) -> Result<Arc<rustls::ServerConfig>> {

@@ -96,6 +96,7 @@ fn a_reload_takes_any_new_setting_and_keeps_the_old_ones_when_the_new_are_bad() 
         for (config, cause) in [
             ("wrokers = 2", "has failed"),
             ("block_list = ['absent.txt']", "cannot read absent.txt"),
+            ("geoip = 'shunt.toml'", "as a MaxMind file"),
             ("access_log = 'absent/log'", "cannot write absent/log"),
             ("data = 'other'", "needs a restart"),
             (&taken, "cannot listen on"),
@@ -125,6 +126,27 @@ fn a_reload_opens_the_access_log_anew() {
     node.visit("/second");
     eventually(|| has("access.log", "/second"));
     assert!(!has("rotated.log", "/second") && node.metric(r#"shunt_answers_total{status="404"}"#) == 2);
+}
+
+#[test]
+fn lines_that_the_disk_refuses_are_counted() {
+    let site = Site::new();
+    let node = site.serve("--access-log /dev/full");
+    assert_eq!(["/a", "/b"].map(|path| node.visit(path)), ["404"; 2]);
+    eventually(|| node.metric("shunt_access_log_dropped_total") == 2);
+}
+
+#[test]
+fn a_reload_imports_a_list_that_has_changed_and_logs_it_in_json() {
+    let site = Site::new();
+    site.write("list", "/a,/1");
+    let node = site.serve("--import list --log-format json");
+    site.write("list", "/a,/1\n/b,/2\n/c,nowhere");
+    signal(&node, &site, Signal::HUP);
+    assert_eq!(node.visit("/b"), "302 /2");
+    assert!(
+        node.log().contains("line 3") && node.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok())
+    );
 }
 
 #[test]
