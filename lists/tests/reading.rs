@@ -116,6 +116,7 @@ fn each_unusable_row_of_a_table_has_its_cause_and_spoils_no_other() {
 fn what_would_be_misread_or_is_no_list_is_refused_whole() {
     for (input, cause) in [
         (&b"from,short link,url\na,go.example/a,/b"[..], "`from` and `short link` could both be the source"),
+        (b"Source,Link,Destination\nmail,go.example/a,/b", "`Source` and `Link` could both be the source"),
         (b"slug,target,destination\na,/b,/c", "`target` and `destination` could both be the target"),
         (b"name,url\na,https://t.example", "no column has a known name for the source"),
         (b"slug,ziel\na,https://t.example", "no column has a known name for the target"),
@@ -459,4 +460,17 @@ fn kutts_listing_reads_the_same_in_any_layout_and_at_any_length() {
     let last = |text: &str| read(text).pop().unwrap();
     assert!(last(&json!({"total": 12, "data": [link(0)]}).to_string()).contains("has 1 of 12 links"));
     assert!(last(json!([link(0)]).to_string().trim_end_matches(']')).contains("may have been cut short"));
+}
+
+#[test]
+fn cloudflare_rules_read_the_same_with_tabs() {
+    let rules = "https://a.example/x,https://t.example/,302,TRUE\nhttps://a.example/y,https://t.example/y,301";
+    assert_eq!(read(rules)[0], "Cloudflare");
+    assert_eq!(read(rules.replace(',', "\t")), read(rules));
+}
+
+#[test]
+fn a_sheet_may_have_braces_in_a_target_and_a_year_of_the_last_century() {
+    let sheet = read("code,url,created\na,https://t.example/?u=%{x},3/25/99");
+    assert_eq!(sheet[1], "/a https://t.example/?u=%{x} 302 created=1999-03-25T00:00:00Z");
 }

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use shunt_engine::Link;
 
-use super::{Entry, Export, LEFT_OUT};
+use super::losses::Losses;
+use super::{Entry, Export};
 use crate::error::Error;
 
 pub(super) fn host_of(link: &Link) -> &str {
@@ -15,24 +16,17 @@ pub(super) fn status_of(export: &Export<'_>) -> u16 {
     export.status.unwrap_or_default().into()
 }
 
-/// Ends with a count of the rules that the entries have lost.
 pub(super) fn write_entries(
     export: &Export<'_>,
     entry: impl Fn(&Link) -> Entry,
     out: &mut impl Write,
 ) -> Result<(), Error> {
-    let mut counts = [0_u64; 3];
+    let mut losses = Losses::default();
     for link in export.links() {
         let link = link?;
         if export.write_entry(&link, &entry, out)? {
-            let rules = link.rules;
-            let lost = [u16::from(rules.status) != status_of(export), rules.forward_query, rules.expires_at.is_some()];
-            counts.iter_mut().zip(lost).for_each(|(count, is_lost)| *count += u64::from(is_lost));
+            losses.add(export, &link.rules);
         }
     }
-    let rules = [("status", "; --redirect-status gives a map for each"), ("forward_query", ""), ("expiry", "")];
-    for ((rule, advice), count) in rules.into_iter().zip(counts).filter(|&(_, count)| count > 0) {
-        writeln!(out, "{LEFT_OUT}the {rule} of {count} of the links{advice}")?;
-    }
-    Ok(())
+    losses.write(out)
 }

@@ -2,6 +2,7 @@
 
 mod haproxy;
 mod jsonl;
+mod losses;
 mod map;
 mod netlify;
 mod nginx;

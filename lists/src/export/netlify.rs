@@ -4,19 +4,21 @@ use std::io::Write;
 
 use shunt_engine::{Link, Pattern};
 
+use super::losses::Losses;
 use super::{Entry, Export};
 use crate::error::Error;
 
 pub(super) fn write(export: &Export<'_>, out: &mut impl Write) -> Result<(), Error> {
+    let mut losses = Losses::default();
     for with_host in [true, false] {
         for link in export.links() {
             let link = link?;
-            if link.key.host.is_some() == with_host {
-                export.write_entry(&link, entry, out)?;
+            if link.key.host.is_some() == with_host && export.write_entry(&link, entry, out)? {
+                losses.add(export, &link.rules);
             }
         }
     }
-    Ok(())
+    losses.write(out)
 }
 
 fn entry(Link { key, target, rules, .. }: &Link) -> Entry {

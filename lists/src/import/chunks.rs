@@ -4,11 +4,12 @@ use std::io::Read;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
+use shunt_engine::Key;
 use shunt_primary::{ImportBatch, ImportRow};
 
 use super::Import;
 use crate::error::Error;
-use crate::read::{Fault, Item, List};
+use crate::read::{Fault, Format, Item, List};
 
 /// Lines that a refused sync names.
 const SHOWN_MISTAKES: usize = 20;
@@ -20,6 +21,8 @@ pub(super) struct Chunk {
     pub lines: Vec<u64>,
     /// What is not a row.
     pub others: Vec<(u64, Item)>,
+    /// The sources of a synced list's unsupported lines.
+    pub spared: Vec<Key>,
     weight: usize,
 }
 
@@ -40,14 +43,9 @@ impl Chunk {
     }
 
     /// A sync would take a line that cannot be read for one that was removed, so a mistake refuses it.
-    pub fn of_whole(list: List<impl Read>) -> Result<Self, Error> {
-        if list.is_blank() {
-            return Err(Error::Refused(
-                "the file is empty; to remove all its links, sync one with only a comment".into(),
-            ));
-        }
+    pub fn of_whole(mut list: List<impl Read>) -> Result<Self, Error> {
         let (mut chunk, mut mistakes) = (Self::default(), Vec::new());
-        for item in list {
+        for item in list.by_ref() {
             match item? {
                 (line, Item::Unusable(Fault::Shape | Fault::Content | Fault::Surplus, cause)) => {
                     mistakes.push(format!("\nline {line}: {cause}"));
@@ -60,8 +58,23 @@ impl Chunk {
                 return Err(Error::Refused(format!("a sync takes up to {} links; split the list", Import::SYNC_ROWS)));
             }
         }
-        let refusal = || format!("a sync changes nothing while a line cannot be read:{}", mistakes.concat());
-        if mistakes.is_empty() { Ok(chunk) } else { Err(Error::Refused(refusal())) }
+        // In a table, that is how a line looks that has lost its target.
+        if list.format() == Format::Table && chunk.rows.iter().any(|row| row.key().is_some()) {
+            let lone = chunk.rows.iter().zip(&chunk.lines).filter(|(row, _)| row.key().is_none()).take(SHOWN_MISTAKES);
+            mistakes.extend(lone.map(|(_, line)| format!("\nline {line}: it has no source, and other lines have")));
+        }
+        if !mistakes.is_empty() {
+            return Err(Error::Refused(format!(
+                "a sync changes nothing while a line cannot be read:{}",
+                mistakes.concat()
+            )));
+        } else if chunk.rows.is_empty() && (list.is_blank() || list.has_content()) {
+            let state = if list.is_blank() { "is empty" } else { "has no usable line" };
+            return Err(Error::Refused(format!(
+                "the file {state}; to remove all its links, sync one with only a comment"
+            )));
+        }
+        Ok(Self { spared: list.take_unsupported_sources(), ..chunk })
     }
 }
 

@@ -56,12 +56,12 @@ impl Import {
 
         let (mut rehearsal, mut last_rank) = ((explain && dry_run).then(Rehearsal::new), 0);
         for chunk in chunks {
-            let Chunk { rows, lines, others, .. } = chunk?;
+            let Chunk { rows, lines, others, spared, .. } = chunk?;
             let explained = if explain { rows.clone() } else { Vec::new() };
             let codeless: Vec<_> =
                 rows.iter().filter(|row| row.key().is_none()).map(|row| row.target().clone()).collect();
             let mut imported =
-                write(ImportBatch { rows, replace, keep_ended, dry_run, last_rank, sync: self.sync.clone() })?;
+                write(ImportBatch { rows, replace, keep_ended, dry_run, last_rank, sync: self.sync.clone(), spared })?;
             last_rank = imported.last_rank;
             if let Some(rehearsal) = &mut rehearsal {
                 let rows =

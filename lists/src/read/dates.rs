@@ -77,7 +77,12 @@ fn date(text: &str, order: Option<DateOrder>) -> Result<Date, &'static str> {
         }
     }
     let of = |year: i16, month: i16, day: i16| {
-        Date::new(if year < 100 { year + 2000 } else { year }, month.try_into().ok()?, day.try_into().ok()?).ok()
+        let century = match year {
+            ..70 => 2000,
+            70..100 => 1900,
+            _ => 0,
+        };
+        Date::new(century + year, month.try_into().ok()?, day.try_into().ok()?).ok()
     };
     let date = match (month, &numbers[..]) {
         (Some(month), &[year @ (100..), day] | &[day, year]) | (None, &[year @ (100..), month, day]) => {

@@ -5,7 +5,7 @@ use super::map::Map;
 use super::netlify::Netlify;
 use super::nginx::Nginx;
 use super::table::{SEPARATORS, Table};
-use super::{Fault, Format, Found, Item, Options, Parser, cloudflare, json, netlify, nginx};
+use super::{Fault, Format, Found, Item, Options, Parser, cloudflare, json, netlify, nginx, values};
 use crate::error::Error;
 use crate::lines::Line;
 
@@ -55,8 +55,12 @@ fn marked_format(texts: &[&str], options: &Options) -> Option<Format> {
     let one_in = |share: usize, is_marked: fn(&str) -> bool| {
         !texts.is_empty() && share * texts.iter().filter(|text| is_marked(text)).count() >= texts.len()
     };
+    // Saved with tabs, Cloudflare's rules are words like Netlify's, but for their flags.
+    let has_flag = |text: &&str| text.split('\t').skip(3).any(|cell| matches!(values::flag(cell.trim()), Ok(Some(_))));
     if texts.iter().copied().any(nginx::opens_map) || one_in(3, nginx::is_statement) {
         Some(Format::Nginx)
+    } else if texts.iter().any(has_flag) {
+        None
     } else if one_in(4, netlify::is_own) || options.has_netlify_name && one_in(2, netlify::is_rule) {
         Some(Format::Netlify)
     } else {

@@ -148,6 +148,10 @@ impl Header {
                 self.roles[at] = Some(role);
             }
         }
+        // A campaign's sheet has a `source` that is no address, so beside this it is a rival.
+        if let Some(at) = named("link").filter(|&at| self.roles[at].is_none() && named("source").is_some()) {
+            self.roles[at] = Some(Role::Short);
+        }
         for (name, role) in [("url", Role::Source), ("key", Role::Code), ("address", Role::Code), ("hash", Role::Code)]
         {
             if let Some(at) = named(name).filter(|&at| !self.has_source() && self.roles[at].is_none()) {

@@ -23,7 +23,7 @@ use std::io::Read;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
-use shunt_engine::Host;
+use shunt_engine::{Host, Key};
 use shunt_primary::ImportRow;
 use utoipa::ToSchema;
 
@@ -149,11 +149,18 @@ struct Found {
     options: Options,
     items: VecDeque<(u64, Item)>,
     warned_of: Vec<Doubt>,
+    /// Only with [`Options::remember_all`].
+    unsupported_sources: Vec<Key>,
 }
 
 impl Found {
     fn new(options: &Options) -> Self {
-        Self { options: options.clone(), items: VecDeque::new(), warned_of: Vec::new() }
+        Self {
+            options: options.clone(),
+            items: VecDeque::new(),
+            warned_of: Vec::new(),
+            unsupported_sources: Vec::new(),
+        }
     }
 
     fn warn_once(&mut self, doubt: Doubt, line: u64, warning: impl FnOnce() -> String) {
@@ -195,6 +202,7 @@ pub struct List<R> {
     found: Found,
     order: Order,
     is_blank: bool,
+    has_content: bool,
     ended: bool,
 }
 
@@ -220,12 +228,23 @@ impl<R: Read> List<R> {
         let parser = detect::parser_for(&sample, options)?;
         lines.keeps_whole = if matches!(parser.format(), Format::Jsonl | Format::Kutt) { |_| true } else { |_| false };
         let (order, found) = (Order::new(parser.format(), options.remember_all), Found::new(options));
-        Ok(Self { lines, sample: sample.into(), line, parser, found, order, is_blank, ended: false })
+        let has_content = !sample.is_empty();
+        Ok(Self { lines, sample: sample.into(), line, parser, found, order, is_blank, has_content, ended: false })
     }
 
     /// Whether it has not even a comment.
     pub fn is_blank(&self) -> bool {
         self.is_blank
+    }
+
+    /// Whether it has more than comments.
+    pub(crate) fn has_content(&self) -> bool {
+        self.has_content
+    }
+
+    /// Of the lines read so far.
+    pub(crate) fn take_unsupported_sources(&mut self) -> Vec<Key> {
+        std::mem::take(&mut self.found.unsupported_sources)
     }
 
     pub fn format(&self) -> Format {

@@ -3,7 +3,7 @@
 use shunt_engine::Status;
 use shunt_primary::ImportRules;
 
-use super::source::is_address;
+use super::source::{Place, is_address};
 use super::{Doubt, Fault, Format, Found, Parser, Unusable, quoted, words};
 use crate::lines::Line;
 
@@ -29,7 +29,7 @@ impl Parser for Netlify {
                 let rules = ImportRules { redirect_status, forward_query: true, ignore_case: false, pattern: true };
                 found.row(number, from, to, rules, None);
             }
-            Err((fault, cause)) => found.unusable(number, fault, cause),
+            Err(unusable) => found.unusable_at(number, words(text).next().map(Place::of).as_slice(), unusable),
         }
     }
 }

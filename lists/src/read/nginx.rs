@@ -2,6 +2,7 @@
 
 use shunt_primary::ImportRules;
 
+use super::source::Place;
 use super::{Fault, Format, Found, Parser, quoted, words};
 use crate::export::DOLLAR;
 use crate::lines::Line;
@@ -84,7 +85,7 @@ impl Nginx {
     fn end_statement(&mut self, found: &mut Found) {
         let words = std::mem::take(&mut self.words);
         let unsupported = |cause: &str| (Fault::Unsupported, cause.to_owned());
-        let (fault, cause) = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        let unusable = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] | ["hostnames" | "volatile"] | ["default", "" | "0"] => return,
             ["map_hash_max_size" | "map_hash_bucket_size", _] => return,
             [first, ..] if self.depth > 0 && self.map_key.is_none() => {
@@ -112,7 +113,8 @@ impl Nginx {
                 );
             }
         };
-        found.unusable(self.first_line, fault, cause);
+        let key = words.first().filter(|key| key.contains('/'));
+        found.unusable_at(self.first_line, key.map(|key| Place::of(key)).as_slice(), unusable);
     }
 }
 

@@ -53,7 +53,7 @@ impl Records {
     pub fn row(&mut self, line: u64, cells: &[Cow<'_, str>], found: &mut Found) {
         let record = match self.read(line, cells, found) {
             Ok(record) => record,
-            Err((fault, cause)) => return found.unusable(line, fault, cause),
+            Err(unusable) => return found.unusable_at(line, &self.sources_in(cells).places(), unusable),
         };
         if let ([(Role::Source | Role::Code, source)], None, Format::Table) =
             (&record.sources[..], record.domain, self.format)
@@ -73,6 +73,14 @@ impl Records {
 
     pub fn finish(&mut self, found: &mut Found) {
         self.subpaths.finish(found);
+    }
+
+    /// Of a row that cannot be read whole.
+    fn sources_in<'a>(&self, cells: &'a [Cow<'a, str>]) -> Record<'a> {
+        let mut record = Record::default();
+        let columns = self.header.roles.iter().zip(cells).filter_map(|(role, cell)| Some(((*role)?, unguarded(cell))));
+        columns.for_each(|(role, cell)| _ = record.take(role, cell, None));
+        record
     }
 
     fn read<'a>(&self, line: u64, cells: &'a [Cow<'a, str>], found: &mut Found) -> Result<Record<'a>, Unusable> {

@@ -13,7 +13,31 @@ pub(super) struct Place<'a> {
     pub path: Option<&'a str>,
 }
 
+impl<'a> Place<'a> {
+    pub fn of(source: &'a str) -> Self {
+        let (authority, path) = split_source(source);
+        Self { authority, path: (!source.is_empty()).then_some(path) }
+    }
+}
+
 impl Found {
+    /// Like [`Found::unusable`], for a line whose sources are known.
+    pub(super) fn unusable_at(&mut self, line: u64, places: &[Place<'_>], (fault, cause): Unusable) {
+        for place in places.iter().filter(|_| fault == Fault::Unsupported && self.options.remember_all) {
+            if let (Ok(host), Some(Ok(code))) = (self.host_of(place.authority), place.path.map(Code::from_path)) {
+                self.unsupported_sources.push(Key { host, code });
+            }
+        }
+        self.unusable(line, fault, cause);
+    }
+
+    fn host_of(&self, authority: Option<&str>) -> Result<Option<Host>, Unusable> {
+        match &self.options.hosts {
+            Hosts::All(host) => Ok(host.clone()),
+            Hosts::AsWritten => authority.map(read_host).transpose(),
+        }
+    }
+
     /// An empty `source` asks for a code. `rules.pattern` says whether the format allows patterns.
     pub(super) fn row(
         &mut self,
@@ -23,17 +47,11 @@ impl Found {
         rules: ImportRules,
         details: Option<ImportDetails>,
     ) {
-        let (authority, path) = split_source(source);
-        if !self.placed_row(
-            line,
-            Place { authority, path: (!source.is_empty()).then_some(path) },
-            target,
-            rules,
-            details,
-        ) {
+        let place = Place::of(source);
+        if !self.placed_row(line, place, target, rules, details) {
             return;
         }
-        if let Some(host) = authority.filter(|host| source.starts_with(host)) {
+        if let Some(host) = place.authority.filter(|host| source.starts_with(host)) {
             let advice = "is read as a host, here and below; a source that is a path starts with `/`";
             self.warn_once(Doubt::BareHost, line, || format!("{} {advice}", quoted(host)));
         } else if !source.starts_with('/') && !source.contains('/') && looks_like_host(source) {
@@ -52,7 +70,8 @@ impl Found {
         details: Option<ImportDetails>,
     ) -> bool {
         let path = place.path.unwrap_or_default();
-        let made = match foreign_syntax(path, target) {
+        // No server's map has further columns, so there a target is only text.
+        let made = match foreign_syntax(path, if details.is_some() { "" } else { target }) {
             Some(syntax) => Err((Fault::Unsupported, format!("{syntax} are unsupported"))),
             None => self.make_row(place, rules, |host, code, rules| {
                 let row = ImportRow::new(host, code, target, rules)?;
@@ -64,8 +83,8 @@ impl Found {
         };
         let row = match made {
             Ok(row) => row,
-            Err((fault, cause)) => {
-                self.unusable(line, fault, cause);
+            Err(unusable) => {
+                self.unusable_at(line, &[place], unusable);
                 return false;
             }
         };
@@ -91,10 +110,7 @@ impl Found {
         mut rules: ImportRules,
         make: impl FnOnce(Option<Host>, Option<Code>, ImportRules) -> Result<ImportRow, String>,
     ) -> Result<ImportRow, Unusable> {
-        let host = match &self.options.hosts {
-            Hosts::All(host) => host.clone(),
-            Hosts::AsWritten => authority.map(read_host).transpose()?,
-        };
+        let host = self.host_of(authority)?;
         let code =
             path.map(Code::from_path).transpose().map_err(|bad| (Fault::Content, format!("the source {bad}")))?;
         let pattern = code.as_ref().filter(|_| rules.pattern).map(Pattern::detect).transpose();

@@ -111,7 +111,8 @@ fn netlify_rules_answer_as_the_links_do_and_name_what_they_leave_out() {
     let export = site.run("export --format netlify").expect(0, "");
     assert_eq!(
         export.stderr,
-        "left out: /star/* would be read as a pattern\nleft out: /-1+1 has not started\nleft out: /theirs is disabled\n"
+        "left out: /star/* would be read as a pattern\nleft out: /-1+1 has not started\nleft out: /theirs is disabled\n\
+         left out: the ignore_case of 1 of the links\nleft out: the expiry of 1 of the links\n"
     );
     let other = Site::new();
     other.write("links", export.stdout);

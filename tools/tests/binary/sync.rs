@@ -38,6 +38,12 @@ fn a_mistake_in_the_file_removes_nothing() {
         sync("/a /3 301\n/b htps://t.example 301").expect(1, "line 2: the target must start with");
         sync("\n").expect(1, "the file is empty");
         sync("[{\"code\": \"a\", \"long_url\": \"/3\"},").expect(1, "may have been cut short");
+        sync("source,target\n").expect(1, "has no usable line");
+        sync("/a /3 303").expect(1, "has no usable line");
+        sync("https://go.example/a\n/b\t/2").expect(1, "line 1: it has no source");
+        for list in ["/a /3 303\n/b /2 301", "source,target,status,forward query\n/a,/3,303,1\n/b,/2,301,1"] {
+            sync(list).expect(0, "1 unchanged, 0 removed, 1 line skipped");
+        }
         assert_eq!(["/a", "/b"].map(visit), ["301 /1", "301 /2"]);
     });
 }

@@ -7,6 +7,7 @@ mod run;
 mod sync;
 
 use serde::{Deserialize, Serialize};
+use shunt_engine::Key;
 use utoipa::ToSchema;
 
 pub use self::details::{ImportDetails, parse_sync_name};
@@ -34,6 +35,9 @@ pub struct ImportBatch {
     /// The rows are the whole list of this name, and its other links are deleted.
     #[serde(skip)]
     pub sync: Option<String>,
+    /// Links that a sync leaves as they are, though they have no row.
+    #[serde(skip)]
+    pub spared: Vec<Key>,
 }
 
 impl ImportBatch {
@@ -71,6 +75,7 @@ impl Changes<'_> {
         let onward = batch.dry_run.then(|| self.onward_from(&rows)).transpose()?;
         // All that can fail a sync as a whole comes before its first change.
         let mut listed = batch.sync.as_deref().map(|name| Listed::new(self, name)).transpose()?;
+        listed.iter_mut().for_each(|listed| batch.spared.iter().for_each(|key| listed.keep(key)));
         let mut run = Run::new(self, &batch, listed.as_mut());
         let results: Vec<Verdict> = rows.into_iter().map(|row| run.row(row)).collect();
         let (codes, last_rank) = run.finish()?;
