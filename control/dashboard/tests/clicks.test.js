@@ -97,3 +97,16 @@ test("top links and missed paths are ranked, and a missed path can be given a li
   await sees(page, `${server.redirects}/caf%C3%A9`);
   assert.equal(await server.visit("/caf%C3%A9"), "302 https://t.example/coffee");
 });
+
+test("a link for a path that an isolated domain missed answers there", async (t) => {
+  const server = await serve(t);
+  await server.api("POST domains", { host: "own.example" });
+  const visit = () => server.visit("/x%3Fy", { Host: "own.example" });
+  await visit();
+  await eventually(async () => assert.equal((await server.api("GET stats/misses")).misses.length, 1));
+  const page = await open(t, server, "clicks");
+  await page.getByRole("link", { name: "Make a link for /x?y" }).click();
+  await labelled(page, "Long address").fill("https://t.example/found");
+  await page.keyboard.press("Enter");
+  await eventually(async () => assert.equal(await visit(), "302 https://t.example/found"));
+});

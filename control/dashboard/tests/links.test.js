@@ -168,6 +168,8 @@ test("links are paged, searched and filtered, and the filters outlast a reload",
   for (const [text, found] of [
     ["n4", ["/n4", "/n40"]],
     [theirs.short_url, ["/thé/irs"]],
+    ["/n4", ["/n4", "/n40"]],
+    [`${theirs.short_url}/).`, ["/thé/irs"]],
     ["ROUND", ["/n40", "/n20", "/n0"]],
   ]) {
     await labelled(page, "Search").fill(text);

@@ -86,12 +86,14 @@ test("a file that is too large is refused, and one is imported with the options 
 test("all links are downloaded in the chosen format", async (t) => {
   const server = await serve(t);
   await server.link("a");
+  await server.api("POST links", { long_url: "https://t.example/", starts_at: "2100-01-01" });
   const page = await open(t, server, "import");
   await button(page, "Export").click();
   await labelled(dialog(page), "Format").selectOption("netlify");
   const [download] = await Promise.all([page.waitForEvent("download"), confirm(page, "Download")]);
   assert.equal(download.suggestedFilename(), "_redirects");
   assert.match(await readFile(await download.path(), "utf8"), /^\/a\s+https:\/\/t.example\/a\s+302/m);
+  await sees(page, /cannot hold everything/);
 });
 
 test("a change to a synced link comes with a warning", async (t) => {

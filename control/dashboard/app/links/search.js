@@ -18,10 +18,13 @@ function placesNamed({ q, domain }) {
   if (!host) return places;
   try {
     const code = decodeURIComponent(path);
-    return [
-      { code, domain: host.replace(/:\d+$/, "") },
-      { code, domain: null },
-    ];
+    // As a visit would: with its slash added or removed, and without the punctuation of a sentence.
+    const spellings = [code, code.replace(/[.,;:!)]+$/, "")].flatMap((it) => [
+      it,
+      it.endsWith("/") ? it.slice(0, -1) : `${it}/`,
+    ]);
+    const codes = [...new Set(spellings)].filter(Boolean);
+    return [host.replace(/:\d+$/, ""), null].flatMap((on) => codes.map((it) => ({ code: it, domain: on })));
   } catch {
     return places;
   }
@@ -56,7 +59,7 @@ export async function findLinks(filter, signal) {
     let requests = 0;
     do {
       /** @type {{links: Link[], next_cursor: string | null}} */
-      const page = await get("links", { ...filter, cursor, limit: PAGE_LINKS }, signal);
+      const page = await get("links", { ...filter, q: filter.q.replace(/^\//, ""), cursor, limit: PAGE_LINKS }, signal);
       rows.push(...page.links.filter((link) => !exact.some((shown) => nameOf(shown) === nameOf(link))));
       cursor = page.next_cursor;
     } while (cursor && rows.length === 0 && ++requests < REQUESTS_PER_PAGE);

@@ -35,11 +35,12 @@ function domainField(signal) {
   return { control, element: [field("Domain", control), suggestions] };
 }
 
-/** @param {Visit} visit With the parameter `alias`, the form starts with it. @param {() => void} onCreated */
+/** @param {Visit} visit Its `alias` and `domain_for_alias` fill the form. @param {() => void} onCreated */
 export function shortenCard({ params, signal }, onCreated) {
   const [target, domain, options] = [targetInput(), domainField(signal), optionFields()];
   const alias = input("alias", { ...VERBATIM, placeholder: "Optional" });
   alias.value = params.get("alias") ?? "";
+  domain.control.value = params.get("domain_for_alias") ?? "";
   const result = h("div", { role: "status" });
   let attempt = { text: "", key: "" };
 
@@ -59,7 +60,7 @@ export function shortenCard({ params, signal }, onCreated) {
     attempt.text = "";
     element.reset();
     domain.control.value = body.domain ?? "";
-    remember({ alias: null });
+    remember({ alias: null, domain_for_alias: null });
     const copy = copyButton(link.short_url);
     fill(result, h("div", { class: "created" }, icon("check"), h("a", { href: pageOf(link) }, link.short_url), copy));
     copy.focus();

@@ -5,6 +5,7 @@ import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { field, select } from "../ui/form.js";
+import { toast } from "../ui/toast.js";
 
 /** @type {Record<string, {name: string, file: string}>} */
 const FORMATS = {
@@ -42,9 +43,14 @@ function askForFormat() {
     submit: async () => {
       const { value } = format;
       const response = await request("GET", "export", { query: { format: value } });
-      return { content: await response.blob(), name: FORMATS[value].file };
+      const content = await response.blob();
+      const isLossy = !["jsonl", "csv"].includes(value) && /^# left out: /m.test(await content.text());
+      return { content, isLossy, name: FORMATS[value].file };
     },
-    done: ({ content, name }) => save(content, name),
+    done: ({ content, isLossy, name }) => {
+      save(content, name);
+      if (isLossy) toast(`This format cannot hold everything. See the “left out” comments in ${name}.`, "bad");
+    },
   });
 }
 

@@ -1,8 +1,9 @@
 // The clicks of all an account's links, its top links, and for the admin the paths that had no link.
 
-/** @import { Miss, Stats } from "../../shapes.js" */
+/** @import { Domain, Miss, Stats } from "../../shapes.js" */
 /** @import { Visit } from "../address.js" */
 import { href, remember } from "../address.js";
+import { get } from "../api.js";
 import { getFigures, periodPicker } from "../charts/period.js";
 import { ranking } from "../charts/ranking.js";
 import { overTime, sources } from "../charts/report.js";
@@ -33,22 +34,28 @@ function topLinks({ top_links = [], clicks }) {
   return card("Top links", ranking(ranks, clicks));
 }
 
-/** @param {string} path */
-function unescaped(path) {
+/** Null if no alias can spell it. @param {string} path */
+function aliasFor(path) {
   try {
-    return decodeURI(path);
+    return /%2f/i.test(path) ? null : decodeURIComponent(path);
   } catch {
-    return path;
+    return null;
   }
 }
 
-/** @param {Miss[]} misses */
-function missedPaths(misses) {
+/** @param {Miss[]} misses @param {Domain[]} domains */
+function missedPaths(misses, domains) {
   const ranks = misses.map(({ host, path, count }) => {
-    const text = unescaped(path);
-    const link = { class: "button quiet", href: href("links", { alias: text }), title: "Make a link" };
-    const action = h("a", { ...link, "aria-label": `Make a link for ${text}` }, icon("plus"));
-    return { name: clipped(host + text), count, action };
+    const alias = aliasFor(path);
+    if (alias === null) return { name: clipped(host + path), count };
+    const domain = domains.some((added) => added.domain === host) ? host : null;
+    const link = {
+      class: "button quiet",
+      href: href("links", { alias, domain_for_alias: domain }),
+      title: "Make a link",
+    };
+    const action = h("a", { ...link, "aria-label": `Make a link for ${alias}` }, icon("plus"));
+    return { name: clipped(host + alias), count, action };
   });
   return card("Missed paths", ranking(ranks));
 }
@@ -59,11 +66,17 @@ export function clicksPage(visit) {
   const period = periodPicker(visit.params, () => report.reload());
   const report = region(visit.signal, async (signal) => {
     const chosen = period.chosen();
-    const [stats, missed] = await Promise.all([
+    const [stats, missed, added] = await Promise.all([
       getFigures("stats", chosen, { account: owner?.value, limit: RANKED }, signal),
       isAdmin() && getFigures("stats/misses", chosen, { limit: RANKED }, signal),
+      isAdmin() && get("domains", {}, signal),
     ]);
-    const rankings = h("div", { class: "columns" }, topLinks(stats), missed && missedPaths(missed.misses));
+    const rankings = h(
+      "div",
+      { class: "columns" },
+      topLinks(stats),
+      missed && missedPaths(missed.misses, added.domains),
+    );
     return [overTime(stats, chosen, signal), rankings, sources(stats)];
   });
   owner?.addEventListener("change", () => {
