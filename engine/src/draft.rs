@@ -11,6 +11,7 @@ use crate::key::{Code, Hashes, Host, Key};
 use crate::link::{Link, Rules, Target};
 use crate::path::{fold_case, without_slash};
 use crate::record::{self, Record};
+use crate::residence::Unasked;
 use crate::segment::Damage;
 use crate::view::{Stored, View, locate};
 use crate::wire::{put_field, put_varint};
@@ -72,7 +73,8 @@ impl<'a> Draft<'a> {
         let drafted = self.puts.iter_hash(hashes.home).map(|(_, range)| drafted(&self.payload, range).record);
         let mut paths: Vec<&[u8]> = drafted.filter(Record::ignores_case).map(|record| record.path).collect();
         let stem = without_slash(&folded);
-        self.view.for_each_caseless(hashes.home, domain, stem, &mut self.space, |record| paths.push(record.path))?;
+        self.view
+            .for_each_caseless(Unasked, hashes.home, domain, stem, &mut self.space, |record| paths.push(record.path))?;
         paths.sort_unstable();
         paths.dedup();
 
@@ -99,7 +101,7 @@ impl<'a> Draft<'a> {
             return Ok(true);
         }
         let is_drafted = self.puts.iter_hash(hashes.home).any(|(held, _)| held.home == hashes.home);
-        if !is_drafted && !self.view.may_hold(hashes) && !self.view.may_hold_caseless(hashes.home) {
+        if !is_drafted && !self.view.may_hold(Unasked, hashes) && !self.view.may_hold_caseless(hashes.home) {
             self.absent = Some((domain, hashes));
             path.clone_into(&mut self.absent_path);
             return Ok(false);

@@ -18,6 +18,7 @@ mod location;
 mod path;
 mod patterns;
 mod record;
+mod residence;
 mod resolve;
 mod scan;
 mod segment;

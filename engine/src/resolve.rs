@@ -1,5 +1,6 @@
 //! The redirect rules: which link a visit reaches, and what it is told.
 
+use std::cell::Cell;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::domains::{DomainId, Domains};
@@ -9,6 +10,7 @@ use crate::link::{Rules, State, Status, UnixSeconds};
 use crate::location::{LocationWriter, Parts};
 use crate::path::{Normaliser, WORST_CASE_BYTES, fold_case, without_slash};
 use crate::record::Record;
+use crate::residence::{Residence, Unasked};
 use crate::segment::Damage;
 use crate::view::View;
 
@@ -144,6 +146,43 @@ impl Resolver {
         out: &mut Vec<u8>,
         write_head: impl Fn(Redirect, &mut Vec<u8>),
     ) -> (Outcome, Option<Hit<'v>>) {
+        self.resolve_within((view, Unasked), visit, aim, now, out, write_head)
+    }
+
+    /// Like [`Resolver::resolve`], but it reads no bytes of a segment before `is_resident` has allowed them.
+    /// After a refusal it is `None`, and `out` is as it was.
+    #[inline(never)]
+    pub fn resolve_resident<'v>(
+        &mut self,
+        (view, is_resident): (&'v View, impl Fn(&[u8]) -> bool),
+        visit: &Visit<'_>,
+        aim: Aim,
+        now: UnixSeconds,
+        out: &mut Vec<u8>,
+        write_head: impl Fn(Redirect, &mut Vec<u8>),
+    ) -> Option<(Outcome, Option<Hit<'v>>)> {
+        let (start, is_whole) = (out.len(), Cell::new(true));
+        let residence: &dyn Fn(&[u8]) -> bool = &|bytes| {
+            is_whole.set(is_whole.get() && is_resident(bytes));
+            is_whole.get()
+        };
+        let resolved = self.resolve_within((view, residence), visit, aim, now, out, write_head);
+        if !is_whole.get() {
+            out.truncate(start);
+        }
+        is_whole.get().then_some(resolved)
+    }
+
+    #[inline(always)]
+    fn resolve_within<'v>(
+        &mut self,
+        (view, residence): (&'v View, impl Residence),
+        visit: &Visit<'_>,
+        aim: Aim,
+        now: UnixSeconds,
+        out: &mut Vec<u8>,
+        write_head: impl Fn(Redirect, &mut Vec<u8>),
+    ) -> (Outcome, Option<Hit<'v>>) {
         let path = if aim.is_canonical {
             visit.path
         } else {
@@ -151,6 +190,7 @@ impl Resolver {
         };
         let mut search = Search {
             view,
+            residence,
             visit,
             path,
             now,
@@ -174,8 +214,9 @@ fn intact<T>(read: Result<T, Damage>) -> Step<T> {
     read.map_or_else(|damage| Break(Outcome::Damaged(damage)), Continue)
 }
 
-struct Search<'v, 'a, W> {
+struct Search<'v, 'a, W, R> {
     view: &'v View,
+    residence: R,
     visit: &'a Visit<'a>,
     /// The visit's canonical path.
     path: &'a [u8],
@@ -190,7 +231,7 @@ struct Search<'v, 'a, W> {
     hit: Option<Hit<'v>>,
 }
 
-impl<'v, W: Fn(Redirect, &mut Vec<u8>)> Search<'v, '_, W> {
+impl<'v, W: Fn(Redirect, &mut Vec<u8>), R: Residence> Search<'v, '_, W, R> {
     #[inline]
     fn run(&mut self, aim: Aim) -> Step {
         self.literal(aim.domain, aim.hashes, self.path, false)?;
@@ -225,7 +266,7 @@ impl<'v, W: Fn(Redirect, &mut Vec<u8>)> Search<'v, '_, W> {
 
     #[inline(always)]
     fn literal(&mut self, domain: DomainId, hashes: Hashes, path: &[u8], near: bool) -> Step {
-        match intact(self.view.find(hashes, domain, path))? {
+        match intact(self.view.find_within(self.residence, hashes, domain, path))? {
             Some(found) => self.answer(&found.record, None, near),
             None => Continue(()),
         }
@@ -233,15 +274,15 @@ impl<'v, W: Fn(Redirect, &mut Vec<u8>)> Search<'v, '_, W> {
 
     /// Rules 2 to 4.
     fn near(&mut self, domain: DomainId, hashes: Hashes, path: &[u8]) -> Step {
-        let view = self.view;
+        let (view, residence) = (self.view, self.residence);
         let (stem, slashed) = (without_slash(path), path.ends_with(b"/"));
         // In `a//` the two spellings have different stems, and so different hashes.
-        if !stem.ends_with(b"/") && view.may_hold(hashes) {
+        if !stem.ends_with(b"/") && view.may_hold(residence, hashes) {
             let toggled = &mut self.scratch.toggled;
             toggled.clear();
             toggled.extend_from_slice(stem);
             toggled.extend((!slashed).then_some(b'/'));
-            if let Some(found) = intact(view.find(hashes, domain, toggled))? {
+            if let Some(found) = intact(view.find_within(residence, hashes, domain, toggled))? {
                 self.answer(&found.record, None, true)?;
             }
         }
@@ -256,7 +297,7 @@ impl<'v, W: Fn(Redirect, &mut Vec<u8>)> Search<'v, '_, W> {
             (u64::from(has_ended) << 1 | u64::from(record.path.ends_with(b"/") != slashed), record.serial)
         };
         self.in_order(None, order, |scratch, visit| {
-            view.for_each_caseless(hashes.home, domain, &scratch.folded, &mut scratch.space, visit)
+            view.for_each_caseless(residence, hashes.home, domain, &scratch.folded, &mut scratch.space, visit)
         })?;
 
         if view.patterns.is_empty() {

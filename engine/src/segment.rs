@@ -1,6 +1,7 @@
 //! An immutable open-addressing table, read in place from a mapped file. `docs/formats.md` gives the bytes.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64;
@@ -8,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::bucket::{self, Bucket, SLOTS};
 use crate::cpu;
 use crate::record::Record;
+use crate::residence::Residence;
 use crate::symbols::{self, Symbols};
 use crate::wire::Cursor;
 
@@ -17,6 +19,9 @@ pub(crate) const SYMBOLS: Range<usize> = 64..64 + symbols::STORED_BYTES;
 /// A whole number of cache lines, so that each bucket fills exactly one.
 pub(crate) const HEADER_BYTES: usize = (SYMBOLS.end + 8).next_multiple_of(bucket::BYTES);
 const HEADER_CHECK_AT: usize = HEADER_BYTES - 8;
+
+/// An entry's check and the longest spelling of its length.
+const ENTRY_HEAD_BYTES: usize = 4 + 5;
 
 pub(crate) const COMPRESSED: u64 = 1;
 pub(crate) const HAS_CASELESS: u64 = 2;
@@ -72,6 +77,8 @@ pub struct Segment {
     /// An offset into `details` for each slot of the index.
     detail_offsets: Bytes,
     details: Bytes,
+    whole: Bytes,
+    is_resident: AtomicBool,
 }
 
 /// A record, and the slot through which its details are found.
@@ -106,7 +113,7 @@ impl Segment {
         }
         let mut rest = bytes.slice(HEADER_BYTES..);
         let [index, records, detail_offsets, details] = sections.map(|length| rest.split_to(length));
-        Ok(Self { header, symbols, index, records, detail_offsets, details })
+        Ok(Self { header, symbols, index, records, detail_offsets, details, whole: bytes, is_resident: false.into() })
     }
 
     pub fn id(&self) -> u64 {
@@ -153,12 +160,17 @@ impl Segment {
     pub(crate) fn find<'a>(
         &'a self,
         hash: u64,
+        residence: impl Residence,
         mut wanted: impl FnMut(&Record<'a>) -> bool,
     ) -> Result<Option<Found<'a>>, Damage> {
         let mut number = bucket::first(hash, self.header.buckets);
         for _ in 0..self.header.buckets {
             let bucket = self.bucket(number);
+            if !residence.has(bucket.0) {
+                return Err(self.damage(number * bucket::BYTES));
+            }
             for slot in bucket.candidates(hash) {
+                self.reach_record(bucket.record_offset(slot), residence)?;
                 let (record, ..) = self.record_at(bucket.record_offset(slot))?;
                 if wanted(&record) {
                     return Ok(Some(Found { record, slot: number * SLOTS + slot }));
@@ -177,9 +189,18 @@ impl Segment {
 
     /// Goes by the tags alone, so it is to be trusted only after [`Segment::find`] has checked their buckets.
     #[inline]
-    pub(crate) fn may_hold(&self, hash: u64) -> bool {
+    pub(crate) fn may_hold(&self, hash: u64, residence: impl Residence) -> bool {
         let bucket = self.bucket(bucket::first(hash, self.header.buckets));
-        bucket.candidates(hash).next().is_some() || bucket.overflowed(hash)
+        !residence.has(bucket.0) || bucket.candidates(hash).next().is_some() || bucket.overflowed(hash)
+    }
+
+    #[inline(always)]
+    fn reach_record(&self, offset: usize, residence: impl Residence) -> Result<(), Damage> {
+        let entry = self.records.get(offset..).unwrap_or_default();
+        let body = || Cursor(entry.get(4..)?).field();
+        let is_there =
+            residence.has_found(|| entry.get(..ENTRY_HEAD_BYTES).or(Some(entry))) && residence.has_found(body);
+        if is_there { Ok(()) } else { Err(self.damage(self.index.len() + offset)) }
     }
 
     #[inline]
@@ -242,11 +263,22 @@ impl Segment {
         Ok(())
     }
 
-    /// Touches the pages that redirects read, so that no worker has to fault them in.
-    pub fn warm(&self) {
-        for section in [&self.index, &self.records] {
-            section.iter().step_by(4096).chain(section.last()).for_each(|&byte| _ = std::hint::black_box(byte));
-        }
+    pub fn bytes(&self) -> &[u8] {
+        &self.whole
+    }
+
+    /// What redirects read: the index, and the records.
+    pub fn served(&self) -> [&[u8]; 2] {
+        [&self.index, &self.records]
+    }
+
+    /// Whether all that is [`Segment::served`] has been read into memory, and has room to stay there.
+    pub fn is_resident(&self) -> bool {
+        self.is_resident.load(Ordering::Relaxed)
+    }
+
+    pub fn set_resident(&self, is_resident: bool) {
+        self.is_resident.store(is_resident, Ordering::Relaxed);
     }
 
     #[cold]

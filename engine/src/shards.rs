@@ -1,6 +1,7 @@
 //! The folded part of the table: shards that divide the hash space by prefix.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::segment::Segment;
 use crate::wire::Malformed;
@@ -22,6 +23,7 @@ pub struct Shards {
     /// The shard for each prefix of the greatest depth.
     by_prefix: Vec<u32>,
     depth: u8,
+    are_resident: AtomicBool,
 }
 
 impl Shards {
@@ -38,7 +40,8 @@ impl Shards {
             }
             by_prefix.resize(by_prefix.len() + span, number);
         }
-        if by_prefix.len() == 1 << depth { Ok(Self { shards, by_prefix, depth }) } else { Err(malformed) }
+        let is_covered = by_prefix.len() == 1 << depth;
+        is_covered.then(|| Self { shards, by_prefix, depth, are_resident: false.into() }).ok_or(malformed)
     }
 
     pub fn as_slice(&self) -> &[Shard] {
@@ -47,6 +50,15 @@ impl Shards {
 
     pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.shards.iter().flat_map(|shard| &shard.segments)
+    }
+
+    /// Whether every segment [`Segment::is_resident`]. A table that outgrows memory does so in new shards.
+    #[inline]
+    pub fn are_resident(&self) -> bool {
+        if !self.are_resident.load(Ordering::Relaxed) && self.segments().all(|segment| segment.is_resident()) {
+            self.are_resident.store(true, Ordering::Relaxed);
+        }
+        self.are_resident.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -62,6 +74,6 @@ impl Shards {
 
 impl Default for Shards {
     fn default() -> Self {
-        Self { shards: vec![Shard::default()], by_prefix: vec![0], depth: 0 }
+        Self { shards: vec![Shard::default()], by_prefix: vec![0], depth: 0, are_resident: true.into() }
     }
 }

@@ -14,6 +14,7 @@ use crate::link::{Link, Target};
 use crate::path::{fold_case, without_slash};
 use crate::patterns::Patterns;
 use crate::record::Record;
+use crate::residence::{Residence, Unasked};
 use crate::segment::{Damage, Segment};
 use crate::shards::Shards;
 use crate::wire::Malformed;
@@ -163,13 +164,24 @@ impl View {
 
     #[inline(always)]
     pub(crate) fn find(&self, hashes: Hashes, domain: DomainId, path: &[u8]) -> Result<Option<Stored<'_>>, Damage> {
+        self.find_within(Unasked, hashes, domain, path)
+    }
+
+    #[inline(always)]
+    pub(crate) fn find_within(
+        &self,
+        residence: impl Residence,
+        hashes: Hashes,
+        domain: DomainId,
+        path: &[u8],
+    ) -> Result<Option<Stored<'_>>, Damage> {
         for layer in self.delta.newest_first() {
             if let Some(entry) = layer.get(hashes, domain, path) {
                 return Ok(Stored::of(entry.put()));
             }
         }
         for segment in self.shards.segments_of(hashes.home) {
-            if let Some(found) = segment.find(hashes.exact, |record| record.has_key(domain, path))? {
+            if let Some(found) = segment.find(hashes.exact, residence, |record| record.has_key(domain, path))? {
                 let stored = Stored { record: found.record, details: Details::Slot(segment, found.slot) };
                 return Ok((!found.record.is_erased()).then_some(stored));
             }
@@ -179,9 +191,9 @@ impl View {
 
     /// Whether another spelling with these hashes may exist, once [`View::find`] has missed one.
     #[inline]
-    pub(crate) fn may_hold(&self, hashes: Hashes) -> bool {
+    pub(crate) fn may_hold(&self, residence: impl Residence, hashes: Hashes) -> bool {
         self.delta.newest_first().any(|layer| layer.may_hold(hashes.exact))
-            || self.shards.segments_of(hashes.home).iter().any(|segment| segment.may_hold(hashes.exact))
+            || self.shards.segments_of(hashes.home).iter().any(|segment| segment.may_hold(hashes.exact, residence))
     }
 
     #[inline]
@@ -194,6 +206,7 @@ impl View {
     /// A link may come more than once.
     pub(crate) fn for_each_caseless<'a>(
         &'a self,
+        residence: impl Residence,
         home: u64,
         domain: DomainId,
         folded: &[u8],
@@ -207,7 +220,7 @@ impl View {
                 && fold_case(without_slash(candidate.path), space) == folded
             {
                 let hashes = Hashes::new(self.domains.seed(domain), candidate.path, space);
-                match self.find(hashes, domain, candidate.path) {
+                match self.find_within(residence, hashes, domain, candidate.path) {
                     Ok(Some(newest)) if newest.record.ignores_case() => visit(newest.record),
                     Ok(_) => {}
                     Err(found) => damage = Some(found),
@@ -219,7 +232,7 @@ impl View {
             layer.caseless(home).for_each(|entry| _ = consider(&entry.put().record));
         }
         for segment in self.shards.segments_of(home).iter().filter(|segment| segment.has_caseless()) {
-            segment.find(home, &mut consider)?;
+            segment.find(home, residence, &mut consider)?;
         }
         damage.map_or(Ok(()), Err)
     }

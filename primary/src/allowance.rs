@@ -1,4 +1,4 @@
-//! The sizes of logs and folds, scaled down to fit a container's memory limit.
+//! The sizes of logs and folds, scaled down to fit a small machine or a container's memory limit.
 //!
 //! The log is in memory too, as the delta and the notes, and may grow to three times its size while a fold runs. A fold
 //! holds about three times a shard. Segments take no share: they are page cache, which the kernel takes back.
@@ -23,13 +23,15 @@ pub(crate) struct Allowance {
     pub shard_bytes: usize,
     /// The segments that a bulk load lays out at once.
     pub bulk_threads: usize,
+    /// A table whose indexes and records are larger is read as visitors ask for it.
+    pub table_bytes: usize,
 }
 
 impl Allowance {
     pub fn of_process() -> Self {
         static AT_START: LazyLock<Allowance> = LazyLock::new(|| {
-            let memory = shunt_runtime::memory_limit().and_then(|bytes| bytes.try_into().ok());
-            Allowance::within(memory.unwrap_or(usize::MAX), std::thread::available_parallelism().map_or(1, usize::from))
+            let memory = shunt_runtime::usable_memory().try_into().unwrap_or(usize::MAX);
+            Allowance::within(memory, std::thread::available_parallelism().map_or(1, usize::from))
         });
         *AT_START
     }
@@ -42,6 +44,7 @@ impl Allowance {
             bulk_log_bytes: BULK_LOG_BYTES.min(memory / 20),
             shard_bytes,
             bulk_threads: BULK_THREADS.min(cores).min(memory / (16 * shard_bytes)),
+            table_bytes: memory / 4 * 3,
         }
     }
 }
@@ -51,7 +54,8 @@ mod tests {
     use super::*;
 
     fn mebibytes_and_threads(memory_bytes: usize, cores: usize) -> [usize; 4] {
-        let Allowance { log_bytes, bulk_log_bytes, shard_bytes, bulk_threads } = Allowance::within(memory_bytes, cores);
+        let Allowance { log_bytes, bulk_log_bytes, shard_bytes, bulk_threads, .. } =
+            Allowance::within(memory_bytes, cores);
         [log_bytes >> 20, bulk_log_bytes >> 20, shard_bytes >> 20, bulk_threads]
     }
 

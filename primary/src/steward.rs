@@ -85,11 +85,11 @@ impl Steward {
         let reader = self.store.reader();
         let (disk, scrubbed, observer) =
             (Arc::clone(self.store.disk()), reader.clone(), self.store.observer().cloned());
-        let notes = self.store.notes().cloned();
+        let (notes, room_bytes) = (self.store.notes().cloned(), Allowance::of_process().table_bytes);
         let scrub = move || {
             std::thread::sleep(SCRUB_AFTER);
             let of_notes = notes.iter().filter_map(|notes| notes.verify(&Hashes::default()).err());
-            for fault in shunt_snapshot::scrub(&*disk, &scrubbed).into_iter().chain(of_notes) {
+            for fault in shunt_snapshot::scrub(&*disk, &scrubbed, room_bytes).into_iter().chain(of_notes) {
                 tracing::error!("{fault}");
                 observer.iter().filter(|_| fault.is_damage()).for_each(|observer| observer.damaged());
             }
@@ -175,11 +175,11 @@ impl Steward {
             Err(error) => return self.postpone(&error),
         };
         (self.log_began, self.is_wanted) = (None, false);
-        let serving = self.serving;
+        let (serving, disk) = (self.serving, Arc::clone(self.store.disk()));
         let run = move || {
             let done = checkpoint.run(limits);
             if serving {
-                done.warm();
+                done.warm(&*disk, Allowance::of_process().table_bytes);
             }
             done
         };

@@ -7,7 +7,7 @@ pub mod outbound;
 mod stop;
 mod watched;
 
-pub use memory::memory_limit;
+pub use memory::{memory_limit, usable_memory};
 pub use stop::Stop;
 pub use watched::Watched;
 

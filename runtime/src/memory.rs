@@ -11,6 +11,12 @@ pub fn memory_limit() -> Option<u64> {
     limit_by(|path| fs::read_to_string(path).ok())
 }
 
+/// The machine's memory, or the [`memory_limit`] if that is less.
+pub fn usable_memory() -> u64 {
+    let machine = rustix::system::sysinfo();
+    (machine.totalram as u64 * u64::from(machine.mem_unit)).min(memory_limit().unwrap_or(u64::MAX))
+}
+
 fn limit_by(read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
     let (groups, mounts) = (read("/proc/self/cgroup".as_ref())?, read("/proc/self/mountinfo".as_ref())?);
     let files = mounts.lines().filter_map(|mount| limit_files(mount, &groups)).flatten();

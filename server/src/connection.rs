@@ -13,6 +13,8 @@ pub enum Next {
     Write,
     /// Call [`Connection::receive`] with no new bytes, after the other connections have had a turn.
     Turn,
+    /// The same, once the protocol's [`crate::Pager`] has fetched what it has been asked for.
+    Park,
     /// Shut the writing side, then call [`Connection::start_lingering`].
     Shutdown,
     Close,
@@ -143,6 +145,7 @@ impl<S> Connection<S> {
     pub fn next_once_sent(&self) -> Next {
         match self.phase {
             Phase::Speaking(Then::Yield) => Next::Turn,
+            Phase::Speaking(Then::Park) => Next::Park,
             Phase::Speaking(Then::Close) => Next::Close,
             _ if self.peer_finished => Next::Close,
             Phase::Speaking(Then::Linger) => Next::Shutdown,

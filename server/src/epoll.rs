@@ -19,13 +19,15 @@ use crate::context::{Context, Now};
 use crate::limits::{GROUP, LISTENERS, READ_BYTES, TURN_ROOM_BYTES};
 use crate::listener::{self, Listener};
 use crate::pacer::Pacer;
+use crate::pager::Parked;
 use crate::protocol::{Arrival, Protocol};
 use crate::workers::{Assignment, DrainSignal};
 
 const EVENTS: usize = 256;
 const ACCEPTS_PER_ROUND: usize = 64;
 const STOP: u64 = 1 << 62;
-const FIRST_LISTENER: u64 = STOP + 1;
+const FETCHED: u64 = STOP + 1;
+const FIRST_LISTENER: u64 = STOP + 2;
 
 struct Socket<S> {
     fd: OwnedFd,
@@ -49,6 +51,7 @@ pub(crate) struct Worker<P: Protocol> {
     readable: Vec<usize>,
     /// Connections that want another turn. They wait for no event meanwhile.
     turns: VecDeque<usize>,
+    parked: Parked,
     input: Box<[u8]>,
     output: Vec<u8>,
 }
@@ -61,6 +64,9 @@ impl<P: Protocol> Worker<P> {
             epoll::add(&epoll, &listener.socket, EventData::new_u64(token), EventFlags::IN)?;
         }
         epoll::add(&epoll, &stop.event, EventData::new_u64(STOP), EventFlags::IN)?;
+        if let Some(pager) = context.protocol.pager() {
+            epoll::add(&epoll, pager.event(), EventData::new_u64(FETCHED), EventFlags::IN | EventFlags::ET)?;
+        }
         // The default slack, 50 µs, would stretch each pause by half.
         _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1));
         Ok(Self {
@@ -75,6 +81,7 @@ impl<P: Protocol> Worker<P> {
             pacer: Pacer::default(),
             readable: Vec::with_capacity(EVENTS + ACCEPTS_PER_ROUND * listeners.len()),
             turns: VecDeque::with_capacity(max_connections),
+            parked: Parked::with_capacity(max_connections),
             input: vec![0; GROUP * READ_BYTES].into(),
             output: Vec::with_capacity(TURN_ROOM_BYTES),
             listeners,
@@ -107,10 +114,12 @@ impl<P: Protocol> Worker<P> {
     /// Returns how many connections it read from.
     fn round(&mut self, events: &[Event]) -> usize {
         let mut waiting_listeners = ArrayVec::<usize, LISTENERS>::new();
+        self.parked.release(self.context.protocol.pager(), &mut self.turns);
         let waiting_turns = self.turns.len();
         for event in events {
             match event.data.u64() {
                 token @ FIRST_LISTENER.. => waiting_listeners.push((token - FIRST_LISTENER) as usize),
+                FETCHED => {}
                 STOP => {
                     _ = epoll::delete(&self.epoll, &self.stop.event);
                     self.context.start_draining(self.stop.cause());
@@ -121,6 +130,11 @@ impl<P: Protocol> Worker<P> {
                         self.write_and_settle(slot as usize);
                     }
                     Next::Read => self.readable.push(slot as usize),
+                    // Its event would come again at once, for as long as the disk takes.
+                    Next::Park => {
+                        let socket = &mut self.sockets[slot as usize];
+                        socket.interest.take_if(|_| epoll::delete(&self.epoll, &socket.fd).is_ok());
+                    }
                     _ => {}
                 },
             }
@@ -240,6 +254,7 @@ impl<P: Protocol> Worker<P> {
             Next::Read => EventFlags::IN,
             Next::Write => EventFlags::OUT,
             Next::Turn => return self.turns.push_back(slot),
+            Next::Park => return self.parked.push(slot, self.context.protocol.pager()),
             Next::Shutdown => {
                 _ = net::shutdown(&socket.fd, net::Shutdown::Write);
                 socket.connection.start_lingering(&self.context);
@@ -273,6 +288,7 @@ impl<P: Protocol> Worker<P> {
             !overdue
         });
         self.turns.retain(|&slot| self.sockets.contains(slot));
+        self.parked.retain(|slot| self.sockets.contains(slot));
         self.set_accepting(true);
     }
 }

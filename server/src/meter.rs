@@ -43,6 +43,7 @@ pub struct Meter {
     pub(crate) resumed_handshakes: Count,
     pub(crate) failed_handshakes: Count,
     pub(crate) unlogged: Count,
+    pub(crate) cold_pages: Count,
     connections: AtomicU64,
     durations: [Count; DURATION_BOUNDS_US.len() + 1],
     duration_sum_us: Count,
@@ -98,6 +99,8 @@ pub struct Readings {
     pub failed_handshakes: u64,
     /// Answers for which the access log had no room, in memory or on disk.
     pub unlogged: u64,
+    /// Pages of the table that visits have waited for.
+    pub cold_pages: u64,
 }
 
 impl Meters {
@@ -119,6 +122,7 @@ impl Meters {
             resumed_handshakes: sum(&|meter| &meter.resumed_handshakes),
             failed_handshakes: sum(&|meter| &meter.failed_handshakes),
             unlogged: sum(&|meter| &meter.unlogged),
+            cold_pages: sum(&|meter| &meter.cold_pages),
         }
     }
 }

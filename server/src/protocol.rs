@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use crate::context::{Drain, Now};
+use crate::pager::Pager;
 
 /// Bytes in, bytes out. One value serves all the connections of a worker.
 pub trait Protocol {
@@ -18,6 +19,11 @@ pub trait Protocol {
     /// Whether it needs another round soon, even if nothing arrives.
     fn awaits_round(&self) -> bool {
         false
+    }
+
+    /// Whose pages a [`Then::Park`] waits for.
+    fn pager(&self) -> Option<&Pager> {
+        None
     }
 
     fn new_state(&self, arrival: Arrival) -> Self::State;
@@ -60,6 +66,8 @@ pub enum Then {
     Incomplete,
     /// The turn is over, with input left.
     Yield,
+    /// The same, until the disk has given a page.
+    Park,
     /// The client has said all it will. Close after the answers.
     Close,
     /// The client may still be sending. After the answers, stop writing and discard what comes.

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use common::{Answer, get};
 use shunt_engine::{Damage, Draft, FoldLimits, Segment, SegmentSink};
-use shunt_server::{AccessLog, Config, Driver, Server, Setup};
+use shunt_server::{AccessLog, Config, Driver, Pager, Server, Setup};
 
 static WORKER_CALLS: AtomicUsize = AtomicUsize::new(0);
 
@@ -72,7 +72,11 @@ fn a_redirect_allocates_nothing() {
         let (port, log) = (common::port(false, 1), AccessLog::open("/dev/null".as_ref()).unwrap());
         let protocol = move || {
             IS_WORKER.set(true);
-            common::speaker(&reader, &Default::default(), Setup { logger: Some(log.logger()), ..Setup::default() })
+            common::speaker(
+                &reader,
+                &Default::default(),
+                Setup { logger: Some(log.logger()), pager: Pager::start().ok(), ..Setup::default() },
+            )
         };
         let _server = Server::start(config, std::slice::from_ref(&port), protocol).unwrap();
         let visit = |requests: &str, step: usize| {

@@ -1,5 +1,8 @@
 //! Reads every byte of a data directory and changes none, so it is safe beside a running server.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use shunt_engine::{Damage, Reader, Table};
 
 use crate::disk::Disk;
@@ -7,9 +10,12 @@ use crate::error::Error;
 use crate::manifest::{Manifest, open_segment};
 use crate::names;
 use crate::recovery::Log;
+use crate::residence::{self, Fit};
 
 /// How often a check starts again because a server's checkpoint replaced the files under it.
 const ATTEMPTS: usize = 5;
+/// While visitors need the disk, the scrub rests this many times as long as it reads.
+const SCRUB_REST: u32 = 19;
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -60,12 +66,23 @@ pub fn check(disk: &dyn Disk) -> Result<Report, Error> {
     }
 }
 
-/// Faults in the pages of a newly opened table that redirects read, then verifies its segments.
-pub fn scrub(disk: &dyn Disk, reader: &Reader) -> Vec<Error> {
-    let segments: Vec<_> = reader.load().shards().segments().map(std::sync::Arc::downgrade).collect();
-    let in_use = || segments.iter().filter_map(std::sync::Weak::upgrade);
-    in_use().for_each(|segment| segment.warm());
-    let faults = in_use().filter_map(|segment| verify_segment(disk, segment.id()).err());
+/// Brings in what redirects read of a newly opened table, as far as `room_bytes` go. Then verifies its segments.
+pub fn scrub(disk: &dyn Disk, reader: &Reader, room_bytes: usize) -> Vec<Error> {
+    let view = reader.load();
+    let (fit, segments) = (Fit::of(view.shards(), room_bytes), view.shards().segments().map(Arc::downgrade));
+    let segments: Vec<_> = segments.collect();
+    drop(view);
+    residence::bring_in(&segments, fit);
+    let verify = |id| {
+        let start = Instant::now();
+        let fault = verify_segment(disk, id).err();
+        if fit != Fit::Whole {
+            disk.forget(&names::segment(id));
+            std::thread::sleep(start.elapsed() * SCRUB_REST);
+        }
+        fault
+    };
+    let faults = segments.iter().filter_map(|segment| segment.upgrade().map(|it| it.id())).filter_map(verify);
     // A segment that is gone was folded meanwhile, and folding verifies what it reads.
     faults.filter(|fault| !matches!(fault, Error::Missing { .. })).collect()
 }

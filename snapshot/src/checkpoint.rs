@@ -12,7 +12,7 @@ use crate::names;
 use crate::notes::Notes;
 use crate::parcels::Queue;
 use crate::store::Observer;
-use crate::wal;
+use crate::{residence, wal};
 
 /// The slow part of a checkpoint. It may run on any thread, while the store goes on committing.
 pub struct Checkpoint {
@@ -81,10 +81,11 @@ impl Checkpoint {
 }
 
 impl Checkpointed {
-    /// Faults the new segments in, so that the workers will not have to.
-    pub fn warm(&self) {
-        let segments = self.shards.iter().flat_map(Shards::segments);
-        segments.filter(|segment| segment.id() > self.last_old_segment_id).for_each(|segment| segment.warm());
+    /// Brings the new segments in, as far as the table fits in `room_bytes`.
+    pub fn warm(&self, disk: &dyn Disk, room_bytes: usize) {
+        if let Ok(shards) = &self.shards {
+            residence::bring_in_new(disk, shards, self.last_old_segment_id, room_bytes);
+        }
     }
 }
 

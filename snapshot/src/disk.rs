@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use rustix::fs::{Advice, fadvise};
 
 use crate::error::Error;
 use crate::mapping::{self, COPY_BYTES};
@@ -22,6 +23,8 @@ pub trait Disk: Send + Sync {
     fn read(&self, name: &str) -> io::Result<Bytes>;
     /// Only for a file that is never written again.
     fn map(&self, name: &str) -> io::Result<Bytes>;
+    /// Lets the page cache drop what no mapping is using of a synced file.
+    fn forget(&self, _name: &str) {}
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -129,6 +132,10 @@ impl Disk for Directory {
 
     fn map(&self, name: &str) -> io::Result<Bytes> {
         mapping::map(&File::open(self.path.join(name))?)
+    }
+
+    fn forget(&self, name: &str) {
+        _ = File::open(self.path.join(name)).map(|file| fadvise(file, 0, None, Advice::DontNeed));
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

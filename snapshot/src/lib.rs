@@ -19,6 +19,7 @@ mod names;
 mod notes;
 mod parcels;
 mod recovery;
+mod residence;
 mod sealed;
 mod store;
 mod syncs;

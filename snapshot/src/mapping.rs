@@ -16,7 +16,15 @@ pub(crate) fn map(file: &File) -> io::Result<Bytes> {
     let mapping = unsafe { Mmap::map(file)? };
     // Lookups are random, so with small pages nearly each one misses the TLB too. Not every kernel can do better.
     _ = mapping.advise(Advice::HugePage);
+    // The header is read at once. From an empty page cache, its fault would bring megabytes with it.
+    _ = mapping.advise_range(Advice::WillNeed, 0, mapping.len().min(1));
     Ok(Bytes::from_owner(mapping))
+}
+
+/// For a [`map`]ping that will not all be in memory, where a huge page would be read and held for one link.
+pub(crate) fn use_small_pages(mapping: &[u8]) {
+    // SAFETY: this advice changes no byte, and the kernel refuses an address that starts no page.
+    unsafe { libc::madvise(mapping.as_ptr().cast_mut().cast(), mapping.len(), libc::MADV_NOHUGEPAGE) };
 }
 
 /// Reads into pages of their own, which go back to the system when dropped; the allocator would keep them.

@@ -139,7 +139,7 @@ fn a_damaged_segment_opens_and_the_scrub_names_it() {
     checkpoint(&mut open(&disk)).unwrap();
     let segment = files(&disk, ".seg").remove(0);
     disk.tamper(&segment, |bytes| *bytes.last_mut().unwrap() ^= 1);
-    let faults = scrub(&disk, &open(&disk).reader());
+    let faults = scrub(&disk, &open(&disk).reader(), usize::MAX);
     assert!(matches!(&faults[..], [Error::Damaged { file, .. }] if file.ends_with(&segment)));
     assert_eq!(check(&disk).unwrap().faults.len(), 1);
 }

@@ -23,6 +23,7 @@ impl Front {
         let help = "From a worker's wake-up until its answers are ready, for a sample of them.";
         text.histogram("answer_duration_seconds", help, &bounds, &it.durations, sum);
         text.single("connections", "Open on the redirect port.", it.connections);
+        text.single("cold_pages_total", "Pages of the table that visits have waited for.", it.cold_pages);
         let kinds =
             [("full", it.full_handshakes), ("resumed", it.resumed_handshakes), ("failed", it.failed_handshakes)];
         text.labelled("tls_handshakes_total", "Of the redirect port.", "kind", kinds);

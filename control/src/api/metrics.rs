@@ -95,7 +95,7 @@ fn add_standing(text: &mut Exposition, node: &Node) {
 fn with_sizes(mut text: Exposition, node: &Node) -> Exposition {
     text.single("links", "Links in the table.", node.reader().load().links());
     let usage = Usage::of(node.directory());
-    text.single("table_bytes", "The size of the segment files, which should fit in memory.", usage.segment_bytes);
+    text.single("table_bytes", "The size of the segment files.", usage.segment_bytes);
     text.single("log_bytes", "The size of the log files.", usage.log_bytes);
     text.single("notes_bytes", "The size of the files of accounts, listings and events.", usage.notes_bytes);
     if let Ok(disk) = rustix::fs::statvfs(node.directory()) {

@@ -82,5 +82,17 @@ pub fn outcome(resolver: &mut Resolver, view: &View, address: &str, now: u64) ->
     Resolver::prefetch(view, aim);
     let mut out = Vec::new();
     let (outcome, _) = resolver.resolve(view, &visit, aim, now, &mut out, |_, _| {});
+    // Wherever a cold page stops a lookup, it writes nothing, and in the end it comes to the same.
+    for warm_reads in 0.. {
+        let (reads, mut again) = (std::cell::Cell::new(0), Vec::new());
+        let is_resident = |_: &[u8]| reads.replace(reads.get() + 1) < warm_reads;
+        match resolver.resolve_resident((view, is_resident), &visit, aim, now, &mut again, |_, _| {}) {
+            None => assert!(again.is_empty() && reads.get() == warm_reads + 1),
+            Some((same, _)) => {
+                assert_eq!((same, again), (outcome, out.clone()));
+                break;
+            }
+        }
+    }
     (outcome, String::from_utf8(out).unwrap())
 }

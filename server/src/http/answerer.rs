@@ -15,6 +15,7 @@ use super::pages::Pages;
 use crate::access_log::{Entry, Logger};
 use crate::context::Drain;
 use crate::meter::{Meter, STATUSES, place_of};
+use crate::pager::Pager;
 
 const READY_PATH: &[u8] = b"_/ready";
 const CHALLENGE_PATH: &[u8] = b".well-known/acme-challenge/";
@@ -33,6 +34,8 @@ pub struct Setup {
     pub trusted_proxies: Vec<IpNet>,
     pub recorder: Option<Recorder>,
     pub logger: Option<Logger>,
+    /// Without one, a page that only the disk has stalls the worker.
+    pub pager: Option<Pager>,
     pub meter: Arc<Meter>,
 }
 
@@ -43,6 +46,8 @@ pub(super) struct Answerer {
     pub unix_seconds: u64,
     pub drain: Option<Drain>,
     pub freshness: Freshness,
+    /// Whether some of the table may be on disk only.
+    pub is_wary: bool,
 }
 
 /// What an answer adds to the clicks.
@@ -55,7 +60,7 @@ pub(super) enum Counted<'a> {
 }
 
 impl Answerer {
-    /// Also returns the place of its status.
+    /// Also returns the place of its status. With `None` it has written nothing, and the pager is fetching.
     #[inline]
     pub fn answer<'v>(
         &mut self,
@@ -63,7 +68,7 @@ impl Answerer {
         request: &Request<'_>,
         aim: Aim,
         out: &mut Vec<u8>,
-    ) -> (usize, Counted<'v>) {
+    ) -> Option<(usize, Counted<'v>)> {
         let (reads, mut counted) = (matches!(request.method, Method::Get | Method::Head), Counted::Nothing);
         let proof;
         let page = if request.method == Method::Pathless {
@@ -86,11 +91,22 @@ impl Answerer {
         } else {
             let start = out.len();
             let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
-            let (outcome, hit) = self.resolver.resolve(view, &request.visit, aim, self.unix_seconds, out, write_head);
+            let (visit, now) = (&request.visit, self.unix_seconds);
+            let (outcome, hit) = match self.setup.pager.as_ref().filter(|_| self.is_wary) {
+                None => self.resolver.resolve(view, visit, aim, now, out, write_head),
+                Some(pager) => self.resolver.resolve_resident(
+                    (view, |bytes| pager.has(bytes)),
+                    visit,
+                    aim,
+                    now,
+                    out,
+                    write_head,
+                )?,
+            };
             match outcome {
                 Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
                     answer::end_head(request.persistence, out);
-                    return (place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click));
+                    return Some((place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click)));
                 }
                 Outcome::Damaged(_) => Page::DAMAGED,
                 _ if !reads => {
@@ -107,7 +123,7 @@ impl Answerer {
             }
         };
         self.answers.page(&page, request.method != Method::Head, request.persistence, out);
-        (page.place, counted)
+        Some((page.place, counted))
     }
 
     /// The key authorization of RFC 8555. It is of use only to the holder of the account's key.

@@ -22,6 +22,7 @@ pub use self::pages::Pages;
 use crate::context::{Drain, Now};
 use crate::limits::{GROUP, TURN_BYTES};
 use crate::meter::Stopwatch;
+use crate::pager::Pager;
 use crate::protocol::{Arrival, Progress, Protocol, Then};
 
 /// Lookups whose cache misses overlap. A core keeps about this many in flight.
@@ -53,7 +54,7 @@ impl Redirects {
         drop(reader.load());
         let resolver = Resolver::new(setup.gone_seconds);
         let (answers, freshness) = (Answers::new(), reader.freshness());
-        let answerer = Answerer { resolver, answers, setup, unix_seconds: 0, drain: None, freshness };
+        let answerer = Answerer { resolver, answers, setup, unix_seconds: 0, drain: None, freshness, is_wary: false };
         Self { reader, view: None, answerer, stopwatch: Stopwatch::default() }
     }
 }
@@ -63,7 +64,8 @@ impl Protocol for Redirects {
 
     fn begin_round(&mut self, now: Now, drain: Option<Drain>) {
         self.answerer.freshness = self.reader.freshness();
-        self.view = Some(self.reader.load());
+        let view = self.view.insert(self.reader.load());
+        self.answerer.is_wary = self.answerer.setup.pager.as_mut().is_some_and(|pager| pager.begin_round(now, view));
         self.answerer.answers.set_time(now.unix_seconds);
         (self.answerer.unix_seconds, self.answerer.drain) = (now.unix_seconds, drain);
         let Setup { recorder, meter, .. } = &mut self.answerer.setup;
@@ -74,6 +76,7 @@ impl Protocol for Redirects {
     fn end_round(&mut self, connections: usize, clock: fn() -> Now) {
         self.view = None;
         self.answerer.setup.recorder.iter_mut().for_each(Recorder::end_round);
+        self.answerer.setup.meter.cold_pages.add(self.answerer.setup.pager.as_mut().map_or(0, Pager::end_round));
         self.stopwatch.end_round(&self.answerer.setup.meter, connections, clock);
     }
 
@@ -81,12 +84,16 @@ impl Protocol for Redirects {
         self.answerer.setup.recorder.as_ref().is_some_and(Recorder::holds_clicks)
     }
 
+    fn pager(&self) -> Option<&Pager> {
+        self.answerer.setup.pager.as_ref()
+    }
+
     fn new_state(&self, arrival: Arrival) -> Framing {
         Framing { body: Body::default(), seen_bytes: 0, peer: arrival.peer }
     }
 
     fn anticipate<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
-        let Some(view) = &self.view else { return };
+        let Some(view) = self.view.as_ref().filter(|_| !self.answerer.is_wary) else { return };
         let visits = inputs.filter_map(head::peek).take(GROUP);
         let aims: ArrayVec<Aim, GROUP> = visits.map(|visit| self.answerer.resolver.aim(view, &visit)).collect();
         aims.iter().for_each(|&aim| Resolver::prefetch(view, aim));
@@ -120,6 +127,8 @@ impl Turn<'_> {
             return Some(then);
         }
         let mut batch: ArrayVec<(Request<'_>, Aim), BATCH> = ArrayVec::new();
+        // Prefetching a record reads its bucket, which may be on disk.
+        let prefetches = !answerer.is_wary;
         let (mut unparsed, mut headers) = (self.rest, &[][..]);
         loop {
             let repeat = batch.last().and_then(|(earlier, _)| head::parse_repeat(unparsed, earlier, headers));
@@ -127,7 +136,7 @@ impl Turn<'_> {
                 Ok(Some(request)) => {
                     unparsed = &unparsed[request.head_bytes..];
                     batch.push((request, answerer.resolver.aim(view, &request.visit)));
-                    if let Some(earlier) = batch.len().checked_sub(PREFETCH_LAG + 1) {
+                    if let Some(earlier) = batch.len().checked_sub(PREFETCH_LAG + 1).filter(|_| prefetches) {
                         Resolver::prefetch(view, batch[earlier].1);
                     }
                     if batch.is_full() || !request.body.is_done() || matches!(unparsed, [] | [b'\r' | b'\n', ..]) {
@@ -150,7 +159,7 @@ impl Turn<'_> {
             }
         }
         self.framing.seen_bytes = 0;
-        if batch.len() > 1 {
+        if batch.len() > 1 && prefetches {
             batch[batch.len().saturating_sub(PREFETCH_LAG)..]
                 .iter()
                 .for_each(|&(_, aim)| Resolver::prefetch(view, aim));
@@ -160,14 +169,13 @@ impl Turn<'_> {
             if out.len() >= self.out_limit {
                 return Some(Then::Yield);
             }
-            let head;
-            (head, self.rest) = self.rest.split_at(request.head_bytes);
-            if answerer.drain.is_some() && self.rest.is_empty() {
+            let (head, rest) = self.rest.split_at(request.head_bytes);
+            if answerer.drain.is_some() && rest.is_empty() {
                 request.persistence = Persistence::Abandon;
             }
-            let (place, counted) = answerer.answer(view, request, *aim, out);
+            let Some((place, counted)) = answerer.answer(view, request, *aim, out) else { return Some(Then::Park) };
             answerer.tell(place, counted, request, head, self.framing.peer);
-            (self.framing.body, self.advanced) = (request.body, true);
+            (self.rest, self.framing.body, self.advanced) = (rest, request.body, true);
             match request.persistence {
                 Persistence::Close if self.rest.is_empty() => return Some(Then::Close),
                 Persistence::Close | Persistence::Abandon => return Some(Then::Linger),

@@ -16,6 +16,7 @@ use crate::context::{Context, Now};
 use crate::limits::{GROUP, SPARE_BYTES, TURN_ROOM_BYTES};
 use crate::listener::Listener;
 use crate::pacer::Pacer;
+use crate::pager::Parked;
 use crate::protocol::{Arrival, Protocol};
 use crate::workers::{Assignment, DrainSignal};
 
@@ -41,6 +42,7 @@ struct Socket<S> {
     sending: bool,
     /// The kernel is waiting for room to write, or shutting the writing side.
     awaits_writable: bool,
+    /// It is among the turns, or parked.
     awaits_turn: bool,
     /// It only waits for the kernel and the queues to be done with its slot.
     closing: bool,
@@ -61,6 +63,7 @@ pub(crate) struct Worker<P: Protocol> {
     batch_wait: Duration,
     pacer: Pacer,
     turns: VecDeque<usize>,
+    parked: Parked,
     starved: VecDeque<usize>,
     /// Slots to settle, gathered while something else is borrowed.
     unsettled: Vec<usize>,
@@ -83,6 +86,7 @@ impl<P: Protocol> Worker<P> {
             batch_wait: config.batch_wait,
             pacer: Pacer::default(),
             turns: VecDeque::with_capacity(places),
+            parked: Parked::with_capacity(places),
             starved: VecDeque::with_capacity(places),
             unsettled: Vec::with_capacity(places),
         })
@@ -92,14 +96,20 @@ impl<P: Protocol> Worker<P> {
         let mut completions = Vec::with_capacity(8192);
         let mut wait = Wait::No;
         self.ring.await_stop(&self.stop.event);
+        self.await_fetches();
         while !self.listeners.is_empty() || !self.sockets.is_empty() || self.ring.has_deferred_work() {
             self.ring.enter(wait, &mut completions);
             let now = Now::read();
             self.context.begin_round(now);
             self.round(&mut completions);
             self.context.protocol.end_round(self.open_connections(), Now::read);
+            self.parked.release(self.context.protocol.pager(), &mut self.turns);
             wait = self.next_wait(now);
         }
+    }
+
+    fn await_fetches(&mut self) {
+        self.context.protocol.pager().into_iter().for_each(|pager| self.ring.await_fetches(pager.event()));
     }
 
     fn open_connections(&self) -> usize {
@@ -127,6 +137,7 @@ impl<P: Protocol> Worker<P> {
 
     fn round(&mut self, completions: &mut Vec<Completion>) {
         self.finish_sends();
+        self.parked.release(self.context.protocol.pager(), &mut self.turns);
         for _ in 0..self.turns.len() {
             let slot = self.turns.pop_front().expect("counted above");
             self.take_turn(slot);
@@ -191,7 +202,8 @@ impl<P: Protocol> Worker<P> {
                 self.settle(slot);
             }
             Operation::Stop => self.context.start_draining(self.stop.cause()),
-            Operation::Send | Operation::Quiet => {}
+            Operation::Fetched if !completion.more => self.await_fetches(),
+            Operation::Fetched | Operation::Send | Operation::Quiet => {}
         }
     }
 
@@ -295,7 +307,7 @@ impl<P: Protocol> Worker<P> {
         match socket.connection.next() {
             _ if socket.closing => {}
             Next::Write => self.ring.output.extend_from_slice(socket.connection.unsent()),
-            Next::Turn => socket.connection.receive(&mut self.context, &[], &mut self.ring.output),
+            Next::Turn | Next::Park => socket.connection.receive(&mut self.context, &[], &mut self.ring.output),
             _ => {}
         }
         self.queue_send(slot, start);
@@ -326,13 +338,17 @@ impl<P: Protocol> Worker<P> {
                 self.ring.await_writable(slot, socket.file);
             }
             Next::Turn => self.take_turn_when_free(slot),
+            Next::Park if !socket.awaits_turn => {
+                socket.awaits_turn = true;
+                self.parked.push(slot, self.context.protocol.pager());
+            }
             Next::Shutdown => {
                 socket.awaits_writable = true;
                 socket.connection.start_lingering(&self.context);
                 self.ring.shut_writing(slot, socket.file);
             }
             Next::Close => self.close(slot),
-            Next::Write | Next::Read => {}
+            Next::Write | Next::Park | Next::Read => {}
         }
     }
 

@@ -36,12 +36,14 @@ pub(super) enum Operation {
     Send,
     Writable,
     Stop,
+    Fetched,
     /// Completes only when it fails, and that needs no action.
     Quiet,
 }
 
 impl Operation {
-    const ALL: [Self; 6] = [Self::Accept, Self::Receive, Self::Send, Self::Writable, Self::Stop, Self::Quiet];
+    const ALL: [Self; 7] =
+        [Self::Accept, Self::Receive, Self::Send, Self::Writable, Self::Stop, Self::Fetched, Self::Quiet];
 
     fn token(self, number: usize) -> u64 {
         (number as u64) << 8 | self as u64
@@ -148,6 +150,12 @@ impl Ring {
     pub fn await_stop(&mut self, stop: &OwnedFd) {
         let entry = opcode::PollAdd::new(Fd(stop.as_raw_fd()), libc::POLLIN as u32).build();
         self.push(entry.user_data(Operation::Stop.token(0)));
+    }
+
+    /// Completes at each write to `event`, for as long as it says that there is more.
+    pub fn await_fetches(&mut self, event: &OwnedFd) {
+        let entry = opcode::PollAdd::new(Fd(event.as_raw_fd()), libc::POLLIN as u32).multi(true).build();
+        self.push(entry.user_data(Operation::Fetched.token(0)));
     }
 
     pub fn receive(&mut self, slot: usize, file: File, repeatedly: bool) {

@@ -12,6 +12,7 @@ pub use self::proxy::ProxyHeader;
 use self::tls::{Session, Tls};
 use crate::context::{Drain, Now};
 use crate::meter::Meter;
+use crate::pager::Pager;
 use crate::protocol::{Arrival, Progress, Protocol, Then};
 
 /// Speaks `P` on every kind of port. A plain connection pays one branch for it.
@@ -98,6 +99,10 @@ impl<P: Protocol> Protocol for Wire<P> {
 
     fn awaits_round(&self) -> bool {
         self.inner.awaits_round()
+    }
+
+    fn pager(&self) -> Option<&Pager> {
+        self.inner.pager()
     }
 
     #[inline]

@@ -92,7 +92,7 @@ impl Tls {
             Then::Close if !rest.is_empty() => Then::Linger,
             Then::Close | Then::Linger => then,
             _ if session.held() > SPARE_BYTES && self.held_bytes.get() > limits::held_bytes() => Then::Linger,
-            Then::Yield => then,
+            Then::Yield | Then::Park => then,
             _ if session.peer_finished => Then::Close,
             _ if first_record(rest).is_some() => Then::Yield,
             _ if !rest.is_empty() => Then::Incomplete,
@@ -115,7 +115,7 @@ impl Tls {
         answer: impl FnOnce(&[u8], &mut Vec<u8>) -> Progress,
     ) -> Option<Progress> {
         self.requests.clear();
-        if session.then != Then::Yield {
+        if !matches!(session.then, Then::Yield | Then::Park) {
             let had_input = !input.is_empty();
             session.decrypt(input, &mut self.requests)?;
             if self.requests.is_empty() {

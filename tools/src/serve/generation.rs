@@ -10,7 +10,7 @@ use shunt_clicks::{Outbox, Parting, Recorders, TakingIn};
 use shunt_control::{AdminKeys, Control, Front, Tls};
 use shunt_replicator::{Error, Node, Role};
 use shunt_server::meter::Meters;
-use shunt_server::{AccessLog, LogWriter, Redirects, Server, Setup, Wire};
+use shunt_server::{AccessLog, LogWriter, Pager, Redirects, Server, Setup, Wire};
 
 use super::plan::{Plan, is_stdin};
 use super::sockets::Sockets;
@@ -184,6 +184,9 @@ impl Workers {
                 trusted_proxies: trusted_proxies.clone(),
                 recorder: own_recorders.as_ref().map(Recorders::recorder),
                 logger: log.as_ref().map(AccessLog::logger),
+                pager: Pager::start()
+                    .inspect_err(|cause| tracing::warn!("cold links will stall a worker: {cause}"))
+                    .ok(),
                 meter: Arc::clone(&meter),
             };
             Wire::new(Redirects::new(reader.clone(), setup), trusted_proxies, tls.clone(), meter)

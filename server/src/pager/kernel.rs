@@ -1,0 +1,54 @@
+//! What the kernel knows of this process's pages.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use rustix::param::page_size;
+
+/// By its address. It may be unmapped at any time, so only the kernel is given it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Page(usize);
+
+impl Page {
+    pub fn all_of(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        let range = bytes.as_ptr_range();
+        (range.start.addr() & !(page_size() - 1)..range.end.addr()).step_by(page_size()).map(Self)
+    }
+
+    pub fn number(self) -> usize {
+        self.0 >> page_size().trailing_zeros()
+    }
+
+    /// Also when a sandbox refuses to tell, as the page must then be touched.
+    pub fn is_resident(self) -> bool {
+        let mut state = 1;
+        // SAFETY: the kernel checks the address, and writes one byte for the one page.
+        unsafe { libc::mincore(self.0 as _, 1, &raw mut state) };
+        state & 1 == 1
+    }
+
+    /// Of this page alone, where a fault would read its neighbours too.
+    pub fn start_reading(self) {
+        self.advise(libc::MADV_WILLNEED);
+    }
+
+    /// A bad sector is an error here, where a touch would be a SIGBUS.
+    pub fn await_read(self) {
+        self.advise(libc::MADV_POPULATE_READ);
+    }
+
+    fn advise(self, advice: i32) {
+        // SAFETY: both kinds of advice only bring a page in. They change no byte, whatever is mapped there by now.
+        unsafe { libc::madvise(self.0 as _, 1, advice) };
+    }
+}
+
+/// How often this thread has waited for the disk to get a page.
+pub(super) fn major_faults() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: the kernel fills the structure, for which zeros are valid too.
+    unsafe {
+        libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+        usage.assume_init().ru_majflt as u64
+    }
+}

@@ -1,0 +1,169 @@
+//! Keeps a worker from touching a page that only the disk has. Another thread reads it, while the visit is parked.
+
+mod kernel;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{self, Thread};
+
+use arrayvec::ArrayVec;
+use rtrb::{Consumer, Producer, RingBuffer};
+use rustix::event::{EventfdFlags, eventfd};
+use shunt_engine::View;
+
+use self::kernel::Page;
+use crate::context::Now;
+
+/// Pages that may wait for the disk. Further visits wait for these, and then ask again.
+const WANTED: usize = 4096;
+/// Reads that the disk gets at once.
+const DEPTH: usize = 64;
+/// Pages that are remembered to be in memory, which saves a system call for each visit of a popular link.
+const SEEN: usize = 2048;
+/// How long that is believed. The kernel takes far longer to give up a page that is in use.
+const EPOCH_US: u64 = 50_000;
+/// How long a table is mistrusted that was read in whole, once one of its pages is missed.
+const WARY_US: u64 = 10_000_000;
+
+/// One worker's.
+pub struct Pager {
+    wanted: RefCell<Producer<Page>>,
+    asked: Cell<u64>,
+    /// What had been asked when the fetcher was last woken.
+    told: u64,
+    seen: Box<[Cell<(Page, u64)>]>,
+    epoch: u64,
+    major_faults: u64,
+    wary_until_us: u64,
+    now_us: u64,
+    fetcher: Fetcher,
+}
+
+struct Fetched {
+    count: AtomicU64,
+    /// Written whenever the count has grown. It is never read, so watch it edge-triggered.
+    event: OwnedFd,
+}
+
+/// It comes after the queue in [`Pager`], so that the thread wakes to find the queue abandoned.
+struct Fetcher {
+    thread: Thread,
+    fetched: Arc<Fetched>,
+}
+
+impl Drop for Fetcher {
+    fn drop(&mut self) {
+        self.thread.unpark();
+    }
+}
+
+impl Pager {
+    pub fn start() -> io::Result<Self> {
+        let (wanted, queue) = RingBuffer::new(WANTED);
+        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let fetched = Arc::new(Fetched { count: AtomicU64::new(0), event });
+        let own = Arc::clone(&fetched);
+        let thread = shunt_runtime::background::spawn("pager", move || fetch(queue, &own))?.thread().clone();
+        Ok(Self {
+            wanted: RefCell::new(wanted),
+            asked: Cell::new(0),
+            told: 0,
+            seen: vec![Cell::default(); SEEN].into(),
+            epoch: 0,
+            major_faults: 0,
+            wary_until_us: 0,
+            now_us: 0,
+            fetcher: Fetcher { thread, fetched },
+        })
+    }
+
+    /// Returns whether this round's lookups must ask [`Pager::has`].
+    #[inline]
+    pub(crate) fn begin_round(&mut self, now: Now, view: &View) -> bool {
+        self.now_us = now.monotonic_us;
+        if std::mem::replace(&mut self.epoch, self.now_us / EPOCH_US) != self.epoch {
+            // The kernel may take back any page, as when another program needs the memory.
+            if std::mem::replace(&mut self.major_faults, kernel::major_faults()) != self.major_faults {
+                self.wary_until_us = self.now_us + WARY_US;
+            }
+        }
+        self.now_us < self.wary_until_us || !view.shards().are_resident()
+    }
+
+    /// Whether `bytes` are in memory. What is not is fetched after this round.
+    pub(crate) fn has(&self, bytes: &[u8]) -> bool {
+        Page::all_of(bytes).filter(|&page| !self.has_page(page)).count() == 0
+    }
+
+    fn has_page(&self, page: Page) -> bool {
+        let seen = &self.seen[page.number() % SEEN];
+        if seen.get() == (page, self.epoch) || page.is_resident() {
+            seen.set((page, self.epoch));
+            return true;
+        }
+        self.asked.set(self.asked.get() + u64::from(self.wanted.borrow_mut().push(page).is_ok()));
+        false
+    }
+
+    /// Returns how many pages the round has asked for.
+    #[inline]
+    pub(crate) fn end_round(&mut self) -> u64 {
+        let pages = self.asked.get() - std::mem::replace(&mut self.told, self.asked.get());
+        if pages > 0 {
+            self.fetcher.thread.unpark();
+            if self.now_us < self.wary_until_us {
+                self.wary_until_us = self.now_us + WARY_US;
+            }
+        }
+        pages
+    }
+
+    pub(crate) fn event(&self) -> &OwnedFd {
+        &self.fetcher.fetched.event
+    }
+}
+
+fn fetch(mut queue: Consumer<Page>, fetched: &Fetched) {
+    while !queue.is_abandoned() {
+        let pages: ArrayVec<Page, DEPTH> = std::iter::from_fn(|| queue.pop().ok()).take(DEPTH).collect();
+        if pages.is_empty() {
+            thread::park();
+            continue;
+        }
+        pages.iter().for_each(|page| page.start_reading());
+        pages.iter().for_each(|page| page.await_read());
+        fetched.count.fetch_add(pages.len() as u64, Ordering::Release);
+        _ = rustix::io::write(&fetched.event, &1u64.to_ne_bytes());
+    }
+}
+
+/// A driver's connections that wait for pages, each with the count of pages that includes its own.
+pub(crate) struct Parked(VecDeque<(u64, usize)>);
+
+impl Parked {
+    pub fn with_capacity(places: usize) -> Self {
+        Self(VecDeque::with_capacity(places))
+    }
+
+    pub fn push(&mut self, slot: usize, pager: Option<&Pager>) {
+        self.0.push_back((pager.map_or(0, |pager| pager.asked.get()), slot));
+    }
+
+    /// Moves those whose pages have come.
+    #[inline]
+    pub fn release(&mut self, pager: Option<&Pager>, turns: &mut VecDeque<usize>) {
+        let has_come = |asked| pager.is_none_or(|pager| asked <= pager.fetcher.fetched.count.load(Ordering::Acquire));
+        while let Some(&(_, slot)) = self.0.front().filter(|&&(asked, _)| has_come(asked)) {
+            self.0.pop_front();
+            turns.push_back(slot);
+        }
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(usize) -> bool) {
+        self.0.retain(|&(_, slot)| keeps(slot));
+    }
+}

@@ -1,0 +1,121 @@
+//! A table that only the disk has. The page faults of the worker show whether it has waited.
+
+mod common;
+
+use std::fs;
+use std::io::{BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::thread;
+
+use common::{Answer, get, tls};
+use rustls::{ClientConnection, StreamOwned};
+use shunt_engine::{Code, Damage, Draft, FoldLimits, Key, Link, Rules, Segment, SegmentSink};
+use shunt_server::meter::Meters;
+use shunt_server::{Config, Driver, Pager, Port, Server, Setup};
+use shunt_snapshot::{Directory, Disk};
+
+const LINKS: usize = 20_000;
+const CLIENTS: usize = 8;
+
+struct ColdFiles(Directory, u64);
+
+impl SegmentSink for ColdFiles {
+    type Error = std::io::Error;
+
+    fn next_id(&mut self) -> u64 {
+        self.1 += 1;
+        self.1
+    }
+
+    fn store(&mut self, id: u64, sections: &[Vec<u8>]) -> std::io::Result<Segment> {
+        let (disk, name) = (&self.0, id.to_string());
+        let mut file = disk.create(&name)?;
+        file.write_at(0, &sections.concat()).and_then(|()| file.sync())?;
+        disk.forget(&name);
+        Ok(Segment::open(id, disk.map(&name)?).unwrap())
+    }
+
+    fn report(&mut self, damage: Damage) {
+        panic!("{damage}");
+    }
+}
+
+fn target(number: usize) -> String {
+    format!("/{}", fastrand::Rng::with_seed(number as u64).u128(..))
+}
+
+fn worker_faults() -> u64 {
+    let stats =
+        fs::read_dir("/proc/self/task").unwrap().flatten().flat_map(|it| fs::read_to_string(it.path().join("stat")));
+    stats
+        .filter(|line| line.contains("(worker"))
+        .map(|line| line.split(' ').nth(11).unwrap().parse::<u64>().unwrap())
+        .sum()
+}
+
+/// Pipelines visits by each kind of match, and misses.
+fn visit(mut stream: impl Read + Write, client: usize, after_sending: impl FnOnce()) {
+    let numbers = (client..LINKS).step_by(401);
+    let spelt = |number: usize| ["n{}", "n{}/", "N{}", "n{}."][number % 4].replace("{}", &number.to_string());
+    let requests: String = numbers.clone().map(|it| get(spelt(it)) + &get(format!("absent{it}"))).collect();
+    stream.write_all((requests + &get("long")).as_bytes()).unwrap();
+    after_sending();
+    let mut answers = BufReader::new(stream);
+    let mut next = || Answer::read(&mut answers, true).unwrap();
+    for number in numbers {
+        assert_eq!((next().location(), next().status), (&*target(number), 404));
+    }
+    assert_eq!(next().location().len(), common::LONG_TARGET_BYTES);
+}
+
+/// Returns the worker's major faults, and the pages that were fetched for it.
+fn serve_cold(driver: Driver, has_pager: bool) -> (u64, u64) {
+    let mut table = common::table();
+    let mut draft = Draft::new(table.view());
+    for number in 0..LINKS {
+        let key = Key { host: None, code: Code::from_text(&format!("n{number}")).unwrap() };
+        let (rules, serial) = (Rules { ignore_case: true, ..Rules::default() }, draft.next_serial());
+        draft
+            .put(&Link { key, target: target(number).try_into().unwrap(), rules, serial, details: Vec::new() })
+            .unwrap();
+    }
+    let payload = draft.finish().unwrap();
+    table.apply(&payload).unwrap();
+    // The usual temporary folder may be memory.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let mut files = ColdFiles(Directory::new(folder.path()).unwrap(), 0);
+    let shards = table.begin_fold().fold(FoldLimits::default(), &mut files).unwrap();
+    table.finish_fold(shards);
+
+    let (reader, meters, ports) = (table.reader(), Meters::default(), [false, true].map(|it| common::port(it, 1)));
+    let own = meters.clone();
+    let protocol = move || {
+        common::speaker(&reader, &own, Setup { pager: has_pager.then(|| Pager::start().unwrap()), ..Setup::default() })
+    };
+    let _server =
+        Server::start(Config { workers: 1, driver: Some(driver), ..Config::default() }, &ports, protocol).unwrap();
+    let connect = |port: &Port| TcpStream::connect(port.address).unwrap();
+    thread::scope(|scope| {
+        for client in 0..CLIENTS {
+            let (plain, secure) = (connect(&ports[0]), connect(&ports[1]));
+            let session = ClientConnection::new(tls::client(&rustls::version::TLS13), tls::NAME.try_into().unwrap());
+            scope.spawn(move || visit(&plain, client, || plain.shutdown(Shutdown::Write).unwrap()));
+            scope.spawn(move || visit(StreamOwned::new(session.unwrap(), secure), CLIENTS + client, || ()));
+            // It leaves while it is parked.
+            connect(&ports[0]).write_all(get(format!("n{}", LINKS - 1 - 999 * client)).as_bytes()).unwrap();
+        }
+    });
+    (worker_faults(), meters.read().cold_pages)
+}
+
+#[test]
+fn cold_links_are_answered_in_order_and_the_worker_never_waits_for_the_disk() {
+    for driver in [Driver::Uring, Driver::Epoll] {
+        assert!(matches!(serve_cold(driver, false), (1.., 0)), "with no pager, the worker waits");
+        // The program's own pages would count too.
+        fs::read("/proc/self/exe").unwrap();
+        serve_cold(driver, true);
+        let (faults, fetched) = serve_cold(driver, true);
+        assert!(faults == 0 && fetched > 100, "{driver}: {faults} faults, and {fetched} pages fetched");
+    }
+}
