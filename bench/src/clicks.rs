@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use shunt_server::Driver;
 
-use crate::links::Set;
+use crate::links;
 use crate::load::{Load, Work};
 use crate::machine::Machine;
 use crate::peer::{Files, Peer};
@@ -21,16 +21,16 @@ pub struct ClickCost {
     pub shed_totals: f64,
 }
 
-pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds: u32) -> Result<Vec<ClickCost>> {
+pub fn measure(machine: &Machine, files: &Files, links: usize, rounds: u32, seconds: u32) -> Result<Vec<ClickCost>> {
     let cost = |(work, seconds)| {
-        let load = Load::prepare(work, set, &files.folder)?;
+        let load = Load::prepare(work, links, &files.folder)?;
         let start = |data: PathBuf, counts| {
             let variables = [
                 ("SHUNT_DATA", &*data.to_string_lossy()),
                 ("SHUNT_CLICKS", counts),
                 ("SHUNT_TRUSTED_PROXY", "127.0.0.1"),
             ];
-            Peer::Shunt(Driver::Uring).start_with(machine, files, work, &set.links[0], &variables)
+            Peer::Shunt(Driver::Uring).start_with(machine, files, work, &links::nth(0), &variables)
         };
         let (counting, plain) = (start(files.data(Driver::Uring), "true")?, start(files.data(Driver::Epoll), "false")?);
         plain.cpu_once_idle()?;

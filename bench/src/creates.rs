@@ -3,17 +3,18 @@
 use std::fs;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use shunt_server::Driver;
 
-use crate::links::Set;
+use crate::links;
 use crate::load::{Work, counts};
 use crate::machine::{Machine, output_of};
 use crate::peer::{ADMIN_KEY, Files, Peer};
+use crate::process::Process;
 
 const CONNECTIONS: &str = "64";
 pub const BATCH: usize = 1000;
@@ -28,19 +29,19 @@ pub struct Creates {
     pub batched: Vec<f64>,
 }
 
-pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds: u32) -> Result<Creates> {
-    let redis = Redis::start(machine.on_server_core(&machine.redis), &files.folder, set)?;
+pub fn measure(machine: &Machine, files: &Files, links: usize, rounds: u32, seconds: u32) -> Result<Creates> {
+    let redis = Redis::start(machine.on_server_core(&machine.redis), &files.folder, links)?;
     let mut creates = Creates::default();
     for round in 1..=rounds {
         eprintln!("creates, round {round} of {rounds}");
         let expected = creates.redis.last().map_or(20_000.0, |&rate| rate) * f64::from(seconds);
-        creates.redis.push(redis.set_keys(machine, expected as usize, &set.links[0].target)?);
+        creates.redis.push(redis.set_keys(machine, expected as usize, &links::nth(0).target)?);
         // Started anew each round, so that no checkpoint of its runs in Redis's turn.
-        let shunt = Peer::Shunt(Driver::Uring).start(machine, files, Work::KeepAlive, &set.links[0])?;
+        let shunt = Peer::Shunt(Driver::Uring).start(machine, files, Work::KeepAlive, &links::nth(0))?;
         shunt.cpu_once_idle()?;
         for (rates, batch) in [(&mut creates.single, None), (&mut creates.batched, Some(BATCH))] {
             let (links, seconds) =
-                post_links(machine, &format!("http://{}", shunt.control), &files.folder, set, batch, seconds)?;
+                post_links(machine, &format!("http://{}", shunt.control), &files.folder, batch, seconds)?;
             rates.push(links / seconds);
         }
     }
@@ -52,13 +53,12 @@ pub fn post_links(
     machine: &Machine,
     url: &str,
     folder: &Path,
-    set: &Set,
     batch: Option<usize>,
     seconds: u32,
 ) -> Result<(f64, f64)> {
     // A real target is seldom sent twice, so there are more of these than one round uses.
-    let links = set.links.iter().cycle().map(|link| format!(r#"{{"long_url":"{}"}}"#, link.target));
-    let links: Vec<String> = links.take(4 * REQUESTS * BATCH).collect();
+    let links = (0..4 * REQUESTS * BATCH).map(|it| format!(r#"{{"long_url":"{}"}}"#, links::nth(it).target));
+    let links: Vec<String> = links.collect();
     let bodies: Vec<String> = match batch {
         Some(size) => links.chunks(size).map(|links| format!(r#"{{"links":[{}]}}"#, links.join(","))).collect(),
         None => links,
@@ -75,17 +75,16 @@ pub fn post_links(
     Ok((answers * batch.unwrap_or(1) as f64, microseconds / 1e6))
 }
 
-/// Killed when dropped.
 pub struct Redis {
-    child: Child,
+    _process: Process,
     pub address: SocketAddr,
 }
 
 impl Redis {
     /// With as many keys as the set has links.
-    pub fn start(command: Command, folder: &Path, set: &Set) -> Result<Self> {
+    pub fn start(command: Command, folder: &Path, links: usize) -> Result<Self> {
         let redis = Self::launch(command, folder, "always")?;
-        redis.order(&format!("debug populate {} old {}", set.links.len(), set.links[0].target.len()), "OK")?;
+        redis.order(&format!("debug populate {links} old {}", links::nth(0).target.len()), "OK")?;
         Ok(redis)
     }
 
@@ -104,7 +103,7 @@ impl Redis {
         command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
         command.args(["--enable-debug-command", "local", "--repl-diskless-sync-delay", "0", "--appendonly", "yes"]);
         command.args(["--appendfsync", sync, "--auto-aof-rewrite-percentage", "0", "--dir"]).arg(folder);
-        Ok(Self { child: command.stdout(Stdio::null()).spawn()?, address })
+        Ok(Self { _process: Process::start(command.stdout(Stdio::null()))?, address })
     }
 
     /// Repeats it until the answer holds `wanted`.
@@ -136,12 +135,5 @@ impl Redis {
         let report = output_of(command.args(["SET", "__rand_int__", target, "NX"]))?;
         let rate = report.lines().find(|line| line.starts_with("\"SET")).and_then(|line| line.split("\",\"").nth(1));
         rate.and_then(|rate| rate.parse().ok()).with_context(|| format!("cannot read:\n{report}"))
-    }
-}
-
-impl Drop for Redis {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
     }
 }

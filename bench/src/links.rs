@@ -1,47 +1,60 @@
 //! The standard set: seven-character codes, and targets of 87 bytes on average.
 
-use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
+
+/// No two codes differ only in case, as an nginx map ignores that.
+const CODES: u128 = 36u128.pow(7);
+/// It shares no factor with [`CODES`], so no code comes twice.
+const STRIDE: u128 = 48_431_717_483;
+
+static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let mut rng = Rng::with_seed(1);
+    (0..5000).map(|_| (0..rng.usize(3..=10)).map(|_| rng.lowercase()).collect()).collect()
+});
 
 pub struct Link {
     pub code: String,
     pub target: String,
 }
 
-pub struct Set {
-    pub links: Vec<Link>,
-    /// As many codes again, that no link has.
-    pub absent: Vec<String>,
+/// The same on every run, so a set of any size needs no memory.
+pub fn nth(number: usize) -> Link {
+    let mut rng = Rng::with_seed(Rng::with_seed(number as u64).u64(..));
+    let (segments, id) = (rng.usize(2..=6), rng.u64(..1 << 40));
+    let mut word = |among| WORDS[rng.usize(..among)].as_str();
+    let path = (0..segments).map(|_| word(5000)).collect::<Vec<_>>().join("/");
+    let target = format!("https://www.{}.com/{path}?utm_source={}&id={id}", word(2000), word(5000));
+    Link { code: code(number), target }
 }
 
-/// The same on every run.
-pub fn standard(count: usize) -> Set {
-    let mut rng = Rng::with_seed(1);
-    let words: Vec<String> = (0..5000).map(|_| (0..rng.usize(3..=10)).map(|_| rng.lowercase()).collect()).collect();
-    let (mut codes, mut folded) = (Vec::new(), HashSet::new());
-    while codes.len() < 2 * count {
-        let code: String = (0..7).map(|_| rng.alphanumeric()).collect();
-        // An nginx map ignores case.
-        if folded.insert(code.to_ascii_lowercase()) {
-            codes.push(code);
-        }
-    }
-    let absent = codes.split_off(count);
-    let links = codes.into_iter().map(|code| {
-        let path: Vec<&str> = (0..rng.usize(2..=6)).map(|_| words[rng.usize(..5000)].as_str()).collect();
-        let (host, source, id) = (&words[rng.usize(..2000)], &words[rng.usize(..5000)], rng.u64(..1 << 40));
-        Link { code, target: format!("https://www.{host}.com/{}?utm_source={source}&id={id}", path.join("/")) }
-    });
-    Set { links: links.collect(), absent }
+pub fn code(number: usize) -> String {
+    let (value, mut rng) = (((number as u128 + 1) * STRIDE % CODES) as u64, Rng::with_seed(number as u64));
+    let digits = (0..7).filter_map(|place| char::from_digit((value / 36u64.pow(place) % 36) as u32, 36));
+    digits.map(|digit| if rng.bool() { digit.to_ascii_uppercase() } else { digit }).collect()
+}
+
+/// For `shunt import`, and as HAProxy's map.
+pub fn write_table(count: usize, path: &Path) -> io::Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
+    (0..count).map(nth).try_for_each(|Link { code, target }| writeln!(file, "/{code}\t{target}"))?;
+    // Otherwise the first import's syncs would wait for it.
+    file.into_inner()?.sync_all()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     #[test]
-    fn targets_have_the_standard_length() {
-        let links = super::standard(50_000).links;
+    fn targets_have_the_standard_length_and_codes_differ_in_more_than_case() {
+        let links = (0..50_000).map(super::nth).collect::<Vec<_>>();
         let mean = links.iter().map(|link| link.target.len()).sum::<usize>() as f64 / links.len() as f64;
         assert!((86.0..88.0).contains(&mean), "{mean}");
+        assert_eq!(links.iter().map(|link| link.code.to_lowercase()).collect::<HashSet<_>>().len(), links.len());
     }
 }

@@ -1,21 +1,26 @@
-//! The loads, and wrk, which applies them.
+//! The loads, and the programs that apply them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
-use crate::links::Set;
+use crate::links;
 use crate::machine::{Machine, output_of};
 use crate::peer::{OPENSSL_CONFIG, Running};
 
-const CONNECTIONS: u32 = 256;
+pub const CONNECTIONS: usize = 256;
+/// Of a larger set, a load visits a sample. It is still many times the processor's cache.
+const MOST_REQUESTS: usize = 2_000_000;
 const BROWSER: &str =
     "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Safari/537.36";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Work {
     KeepAlive,
+    /// Keep-alive, from oha in place of wrk
+    Oha,
     Pipelined,
     NewConnection,
     TlsFull,
@@ -28,8 +33,9 @@ pub enum Work {
 }
 
 impl Work {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::KeepAlive,
+        Self::Oha,
         Self::Pipelined,
         Self::NewConnection,
         Self::TlsFull,
@@ -41,6 +47,7 @@ impl Work {
     pub fn title(self) -> &'static str {
         match self {
             Self::KeepAlive => "keep-alive",
+            Self::Oha => "keep-alive, from oha",
             Self::Pipelined => "pipelined 16",
             Self::NewConnection => "a new connection per request",
             Self::TlsFull => "a full TLS 1.3 handshake per request",
@@ -104,51 +111,76 @@ pub fn counts(report: &str) -> Result<[f64; 4]> {
 /// A load's requests, in a file for wrk.
 pub struct Load {
     pub work: Work,
+    links: usize,
     script: PathBuf,
     requests: PathBuf,
 }
 
 impl Load {
-    pub fn prepare(work: Work, set: &Set, folder: &Path) -> Result<Self> {
-        let mut codes: Vec<&str> = match work {
-            Work::Misses => set.absent.iter().map(String::as_str).collect(),
-            Work::OneLink => vec![&set.links[0].code; set.links.len()],
-            _ => set.links.iter().map(|link| link.code.as_str()).collect(),
-        };
-        // In the order of the import, records would be read in sequence, which no visitors do.
-        fastrand::Rng::with_seed(2).shuffle(&mut codes);
-        let load = Self { work, script: folder.join("wrk.lua"), requests: folder.join(format!("{work:?}.requests")) };
+    /// For a table of so many `links`.
+    pub fn prepare(work: Work, links: usize, folder: &Path) -> Result<Self> {
+        let requests = folder.join(format!("{work:?}-{links}.requests"));
+        let load = Self { work, links, script: folder.join("wrk.lua"), requests };
         fs::write(&load.script, include_str!("wrk.lua"))?;
-        fs::write(&load.requests, codes.into_iter().map(|code| work.request(code)).collect::<String>())?;
+        fs::write(&load.requests, Self::requests(work, links))?;
+        // Otherwise a server's syncs would wait for it.
+        fs::File::open(&load.requests)?.sync_all()?;
         Ok(load)
     }
 
+    pub fn requests(work: Work, links: usize) -> String {
+        Self::codes(work, links).map(|code| work.request(&code)).collect()
+    }
+
+    fn codes(work: Work, links: usize) -> impl Iterator<Item = String> {
+        let mut numbers: Vec<usize> = (0..links).step_by(links.div_ceil(MOST_REQUESTS)).collect();
+        // In the order of the import, records would be read in sequence, which no visitors do.
+        fastrand::Rng::with_seed(2).shuffle(&mut numbers);
+        numbers.into_iter().map(move |number| match work {
+            Work::Misses => links::code(links + number),
+            Work::OneLink => links::code(0),
+            _ => links::code(number),
+        })
+    }
+
     pub fn apply(&self, machine: &Machine, server: &Running, seconds: u32) -> Result<Sample> {
+        let before = server.cpu()?;
+        let (answers, per_second) = match self.work {
+            Work::Oha => self.run_oha(machine, server, seconds)?,
+            _ => self.run_wrk(machine, server, seconds)?,
+        };
+        let after = server.cpu_once_idle()?;
+        let [cpu_us, user_us] = [after.total - before.total, after.user - before.user].map(|all| all * 1e6 / answers);
+        Ok(Sample { cpu_us, user_us, answers, per_second })
+    }
+
+    /// The answers, and how many came in a second.
+    fn run_wrk(&self, machine: &Machine, server: &Running, seconds: u32) -> Result<(f64, f64)> {
         let url =
             if self.work.is_tls() { format!("https://{}", server.tls) } else { format!("http://{}", server.address) };
-        let before = server.cpu()?;
-        let report = output_of(
-            machine
-                .on_client_core(&machine.wrk)
-                .env("OPENSSL_CONF", self.script.with_file_name(OPENSSL_CONFIG))
-                .args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout", "10s", "-s"])
-                .arg(&self.script)
-                .args([&url, "--"])
-                .arg(&self.requests)
-                .args(
-                    [self.work.request_bytes() * self.work.depth(), fastrand::usize(..1 << 30)].map(|n| n.to_string()),
-                ),
-        )?;
-        let after = server.cpu_once_idle()?;
-
+        let mut wrk = machine.on_client_core(&machine.wrk);
+        wrk.env("OPENSSL_CONF", self.script.with_file_name(OPENSSL_CONFIG));
+        wrk.args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout", "10s", "-s"]);
+        wrk.arg(&self.script).args([&url, "--"]).arg(&self.requests);
+        wrk.args([self.work.request_bytes() * self.work.depth(), fastrand::usize(..1 << 30)].map(|n| n.to_string()));
+        let report = output_of(&mut wrk)?;
         let [answers, microseconds, not_redirects, failures] = counts(&report)?;
         let misses = if self.work == Work::Misses { answers } else { 0.0 };
         ensure!(answers > 0.0 && not_redirects == misses && failures == 0.0, "wrong answers or errors:\n{report}");
-        Ok(Sample {
-            cpu_us: (after.total - before.total) * 1e6 / answers,
-            user_us: (after.user - before.user) * 1e6 / answers,
-            answers,
-            per_second: answers * 1e6 / microseconds,
-        })
+        Ok((answers, answers * 1e6 / microseconds))
+    }
+
+    fn run_oha(&self, machine: &Machine, server: &Running, seconds: u32) -> Result<(f64, f64)> {
+        let urls = Self::codes(self.work, self.links).map(|code| format!("http://{}/{code}\n", server.address));
+        fs::write(&self.requests, urls.collect::<String>())?;
+        let mut oha = machine.on_client_core(machine.oha.as_ref().context("this load needs oha on the path")?);
+        oha.args(["--no-tui", "--output-format", "json", "--redirect", "0", "--wait-ongoing-requests-after-deadline"]);
+        oha.args(["-c", &CONNECTIONS.to_string(), "-z", &format!("{seconds}s"), "--host", "s.example"]);
+        oha.args(["-H", &format!("User-Agent: {BROWSER}"), "-H", "Referer: https://news.example/item"]);
+        let report: Value = serde_json::from_str(&output_of(oha.arg("--urls-from-file").arg(&self.requests))?)?;
+        let (statuses, summary) = (&report["statusCodeDistribution"], &report["summary"]);
+        let is_sound = statuses.as_object().is_some_and(|it| it.len() == 1) && summary["successRate"] == 1.0;
+        let figures = statuses["302"].as_f64().zip(summary["requestsPerSec"].as_f64()).filter(|_| is_sound);
+        figures.with_context(|| format!("wrong answers or errors:\n{report}"))
     }
 }

@@ -5,20 +5,26 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+#[derive(Clone)]
 pub struct Program {
     pub path: PathBuf,
     /// With its version.
     pub name: String,
 }
 
+#[derive(Clone)]
 pub struct Machine {
     pub shunt: PathBuf,
     pub nginx: Vec<Program>,
     pub haproxy: Program,
     pub wrk: PathBuf,
     pub redis: PathBuf,
+    pub oha: Option<PathBuf>,
+    /// The members of the control group that servers join.
+    server_group: Option<PathBuf>,
     server_core: usize,
     client_core: usize,
 }
@@ -33,6 +39,10 @@ impl Machine {
                 "the benchmark needs its peers. On Debian: sudo apt-get install wrk nginx-light haproxy redis-server"
             );
         };
+        setrlimit(
+            Resource::Nofile,
+            Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
+        )?;
         let allowed = sched_getaffinity(None)?;
         let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
         let (server_core, client_core) = cores.next().zip(cores.next()).context("the benchmark needs two cores")?;
@@ -42,13 +52,40 @@ impl Machine {
             shunt: shunt.map_or_else(build_shunt, Ok)?,
             wrk,
             redis,
+            oha: installed("oha"),
+            server_group: None,
             server_core,
             client_core,
         })
     }
 
     pub fn on_server_core(&self, program: &Path) -> Command {
-        pinned(self.server_core, program)
+        let pinned = pinned(self.server_core, program);
+        let Some(members) = &self.server_group else { return pinned };
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", r#"echo $$ >"$0" && exec "$@""#])
+            .arg(members)
+            .arg(pinned.get_program())
+            .args(pinned.get_args());
+        command
+    }
+
+    pub fn with_servers_in(&self, members: PathBuf) -> Self {
+        Self { server_group: Some(members), ..self.clone() }
+    }
+
+    /// To the server's core, which is 0, or the client's.
+    pub fn pin_thread(&self, core: usize) -> Result<()> {
+        let mut only = CpuSet::new();
+        only.set([self.server_core, self.client_core][core]);
+        Ok(sched_setaffinity(None, &only)?)
+    }
+
+    /// On a thread of its own, on the client's core.
+    pub fn as_client(&self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+        let pinned = || self.pin_thread(1).and_then(|()| work());
+        std::thread::scope(|scope| scope.spawn(pinned).join().expect("a client does not panic"))
     }
 
     pub fn on_client_core(&self, program: &Path) -> Command {

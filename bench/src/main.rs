@@ -3,14 +3,20 @@
 mod clicks;
 mod cluster;
 mod creates;
+mod figures;
+mod fixed_rate;
 mod floor;
 mod links;
 mod load;
 mod machine;
+mod node;
 mod peer;
 mod plot;
+mod process;
 mod report;
 mod run;
+mod stack;
+mod studies;
 
 use std::fs;
 use std::path::PathBuf;
@@ -19,27 +25,31 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use crate::load::Work;
+use crate::machine::Machine;
+use crate::peer::Files;
+use crate::studies::Study;
 
 /// Measures shunt beside nginx, HAProxy, Redis and the floor. Needs two idle cores
 #[derive(Parser)]
 struct Arguments {
     /// The binary to measure [default: built from this workspace]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, global = true, value_name = "PATH")]
     shunt: Option<PathBuf>,
 
     /// A build of nginx; if repeated, the best in each row is the baseline [default: the installed one]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, global = true, value_name = "PATH")]
     nginx: Vec<PathBuf>,
 
-    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1000..=10_000_000))]
-    links: u32,
+    /// [default: a million; ten million for `cold`, and a hundred for `scale`]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u32).range(1000..=1_000_000_000))]
+    links: Option<u32>,
 
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 
-    /// Of each run of wrk
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
+    /// Of each run [default: 3; 10 for `cold`, 15 for `tail` and 1,800 for `soak`]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
 
     /// Run only these loads, and time each start once
     #[arg(long, value_name = "LOAD", value_delimiter = ',')]
@@ -57,8 +67,8 @@ struct Arguments {
     #[arg(long)]
     cluster: bool,
 
-    /// Where results.md and results.svg go
-    #[arg(long, value_name = "DIR", default_value = "target/bench")]
+    /// Where the tables and plots go, and the data meanwhile
+    #[arg(long, global = true, value_name = "DIR", default_value = "target/bench")]
     out: PathBuf,
 
     #[command(subcommand)]
@@ -67,36 +77,79 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Latency at half of nginx's top rate, during writes
+    Tail,
+    /// One client's latency, idle CPU and idle connections
+    Quiet,
+    /// The engine and the connection code on one core and on two
+    Cores,
+    /// Time, memory and disk against the number of links; needs 400 bytes of disk for each
+    Scale,
+    /// A table four times the memory limit; needs root
+    Cold,
+    /// Redirects, writes, expiry and new connections for half an hour
+    Soak,
     /// Answer every request with fixed bytes
     #[command(hide = true)]
     Floor(floor::Arguments),
+    /// Answer from Redis
+    #[command(hide = true)]
+    Stack(stack::Arguments),
 }
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    if let Some(Command::Floor(floor)) = arguments.command {
-        return floor::serve(&floor);
-    }
-    let machine = machine::Machine::find(arguments.shunt, arguments.nginx)?;
-    let plan = run::Plan {
-        links: arguments.links as usize,
-        rounds: arguments.rounds,
-        start_rounds: if arguments.only.is_empty() { arguments.rounds } else { 1 },
-        seconds: arguments.seconds,
-        creates: arguments.creates || arguments.only.is_empty(),
-        clicks: arguments.clicks || arguments.only.is_empty(),
-        cluster: arguments.cluster || arguments.only.is_empty(),
-        works: Work::ALL
-            .into_iter()
-            .filter(|work| arguments.only.is_empty() || arguments.only.contains(work))
-            .collect(),
+    let (name, links, seconds) = match &arguments.command {
+        Some(Command::Floor(floor)) => return floor::serve(floor),
+        Some(Command::Stack(stack)) => return stack::serve(stack),
+        None => ("results", 1_000_000, 3),
+        Some(Command::Tail) => ("tail", 1_000_000, 15),
+        Some(Command::Quiet) => ("quiet", 1_000_000, 3),
+        Some(Command::Cores) => ("cores", 1_000_000, 3),
+        Some(Command::Scale) => ("scale", 100_000_000, 3),
+        Some(Command::Cold) => ("cold", 10_000_000, 10),
+        Some(Command::Soak) => ("soak", 1_000_000, 1800),
     };
-    fs::create_dir_all(&arguments.out).with_context(|| format!("cannot make {}", arguments.out.display()))?;
-    let results = run::measure(&machine, &plan, &arguments.out)?;
-    let table = report::markdown(&machine, &plan, &results);
-    print!("{table}");
-    fs::write(arguments.out.join("results.md"), table)?;
-    plot::draw(&results, &arguments.out.join("results.svg"))?;
-    eprintln!("wrote results.md and results.svg in {}", arguments.out.display());
+    let (links, seconds) = (arguments.links.unwrap_or(links) as usize, arguments.seconds.unwrap_or(seconds));
+    let (machine, out) = (&Machine::find(arguments.shunt.clone(), arguments.nginx.clone())?, &arguments.out);
+    fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    // The usual temporary folder may be memory, where a sync costs nothing.
+    let folder = tempfile::tempdir_in(std::path::absolute(out)?)?;
+    let study = Study { machine, files: Files::new(folder.path())?, links, rounds: arguments.rounds, seconds };
+    let [table_file, plot_file] = ["md", "svg"].map(|kind| out.join(name).with_extension(kind));
+    let tables = match arguments.command {
+        Some(Command::Tail) => studies::tail::run(&study)?,
+        Some(Command::Quiet) => studies::quiet::run(&study)?,
+        Some(Command::Cores) => studies::cores::run(&study)?,
+        Some(Command::Scale) => studies::scale::run(&study, &plot_file)?,
+        Some(Command::Cold) => studies::cold::run(&study)?,
+        Some(Command::Soak) => studies::soak::run(&study)?,
+        _ => {
+            let plan = plan(&arguments, &study);
+            let results = run::measure(machine, &plan, study.files)?;
+            plot::draw(&results, &plot_file)?;
+            report::markdown(&plan, &results)
+        }
+    };
+    let text = format!("{}. {links} links; rounds of {seconds} s.\n\n{tables}", machine.describe());
+    print!("{text}");
+    fs::write(&table_file, text)?;
+    eprintln!("wrote {}", table_file.display());
     Ok(())
+}
+
+fn plan(arguments: &Arguments, &Study { machine, links, rounds, seconds, .. }: &Study<'_>) -> run::Plan {
+    let is_whole = arguments.only.is_empty();
+    let is_wanted =
+        |work: &Work| arguments.only.contains(work) || is_whole && (*work != Work::Oha || machine.oha.is_some());
+    run::Plan {
+        links,
+        rounds,
+        start_rounds: if is_whole { rounds } else { 1 },
+        seconds,
+        creates: arguments.creates || is_whole,
+        clicks: arguments.clicks || is_whole,
+        cluster: arguments.cluster || is_whole,
+        works: Work::ALL.into_iter().filter(is_wanted).collect(),
+    }
 }

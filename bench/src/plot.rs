@@ -1,4 +1,4 @@
-//! The results as bars: a panel for each load that the peers ran.
+//! The results as pictures.
 
 use std::path::Path;
 
@@ -6,15 +6,21 @@ use anyhow::Result;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use crate::figures::{figure, median};
 use crate::load::Work;
 use crate::peer::Peer;
-use crate::report::{figure, median};
 use crate::run::Results;
 
 const WIDTH: u32 = 760;
 const BAR: u32 = 24;
 const TITLE: u32 = 48;
+const LINE_COLOURS: [RGBColor; 4] =
+    [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115), RGBColor(90, 90, 90)];
 
+/// A name, and a value for each number of links.
+pub type Line<'a> = (&'a str, Vec<(f64, f64)>);
+
+/// Bars, in a panel for each load that the peers ran.
 pub fn draw(results: &Results, path: &Path) -> Result<()> {
     let bars_of = |work| -> Vec<_> {
         let bars = results.peers.iter().map(|peer| Some((peer, median(&peer.values(work, |sample| sample.cpu_us))?)));
@@ -37,7 +43,7 @@ pub fn draw(results: &Results, path: &Path) -> Result<()> {
             let colour = match peer.peer {
                 Peer::Shunt(_) => RGBColor(0, 114, 178),
                 Peer::Floor(_) => RGBColor(170, 205, 230),
-                Peer::Nginx(_) | Peer::Haproxy => RGBColor(150, 150, 150),
+                Peer::Nginx(_) | Peer::Haproxy | Peer::Stack => RGBColor(150, 150, 150),
             };
             chart.draw_series([Rectangle::new([(0.0, top + 0.12), (cost, top + 0.88)], colour.filled())])?;
             chart.draw_series([
@@ -45,6 +51,41 @@ pub fn draw(results: &Results, path: &Path) -> Result<()> {
                 Text::new(figure(cost), (cost + 0.015 * longest, top + 0.5), label(HPos::Left)),
             ])?;
         }
+    }
+    Ok(sheet.present()?)
+}
+
+/// Lines on logarithmic axes, in a panel for each unit.
+pub fn draw_growth(panels: &[(&str, Vec<Line<'_>>)], path: &Path) -> Result<()> {
+    let sheet = SVGBackend::new(path, (380 * panels.len() as u32, 380)).into_drawing_area();
+    sheet.fill(&WHITE)?;
+    for (area, (unit, lines)) in sheet.split_evenly((1, panels.len())).iter().zip(panels) {
+        let span = |of: fn(&(f64, f64)) -> f64| {
+            let values = lines.iter().flat_map(|(_, points)| points).map(of).filter(|&value| value > 0.0);
+            values.fold((f64::MAX, f64::MIN_POSITIVE), |(low, high), value| (low.min(value), high.max(value)))
+        };
+        let ((fewest, most), (low, high)) = (span(|point| point.0), span(|point| point.1));
+        let mut chart = ChartBuilder::on(area)
+            .caption(unit, ("sans-serif", 20))
+            .margin(12)
+            .x_label_area_size(40)
+            .y_label_area_size(56)
+            // The room above is for the legend.
+            .build_cartesian_2d((fewest * 0.7..most * 1.4).log_scale(), (low * 0.7..high * 30.0).log_scale())?;
+        let mut mesh = chart.configure_mesh();
+        mesh.max_light_lines(0).x_labels(3).x_desc("millions of links").label_style(("sans-serif", 14));
+        mesh.x_label_formatter(&|links| format!("{}", links / 1e6)).y_label_formatter(&|it| format!("{it}")).draw()?;
+        for ((name, points), colour) in lines.iter().zip(LINE_COLOURS) {
+            let series =
+                chart.draw_series(LineSeries::new(points.clone(), colour.filled().stroke_width(2)).point_size(3))?;
+            series.label(*name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(2)));
+        }
+        let mut legend = chart.configure_series_labels();
+        legend
+            .position(SeriesLabelPosition::UpperLeft)
+            .label_font(("sans-serif", 14))
+            .background_style(WHITE)
+            .draw()?;
     }
     Ok(sheet.present()?)
 }

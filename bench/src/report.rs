@@ -1,33 +1,13 @@
 //! The results as Markdown: each target with its verdict, then the figures behind them.
 
-use std::fmt::Write;
-
 use shunt_server::Driver;
 
 use crate::cluster::{ManyEdges, Replication};
 use crate::creates::Creates;
+use crate::figures::{Bound, figure, median, middle, ratios, table, verdict};
 use crate::load::Work;
-use crate::machine::Machine;
 use crate::peer::Peer;
 use crate::run::{PeerResults, Plan, Results};
-
-/// `None` of no values.
-pub fn median(values: &[f64]) -> Option<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
-}
-
-/// Three significant digits, or a whole number.
-pub fn figure(value: f64) -> String {
-    format!("{value:.*}", (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize)
-}
-
-#[derive(Clone, Copy)]
-enum Bound {
-    AtLeast(f64),
-    AtMost(f64),
-}
 
 struct Target {
     what: &'static str,
@@ -36,10 +16,18 @@ struct Target {
     values: fn(&Comparison<'_>) -> Vec<f64>,
 }
 
-const TARGETS: [Target; 13] = [
+const TARGETS: [Target; 15] = [
     target("keep-alive, times nginx", Bound::AtLeast(1.2), |it| it.speed_over_nginx(Work::KeepAlive)),
     target("keep-alive, cost over the floor's", Bound::AtMost(1.1), |it| {
         ratios(&cpu(it.shunt, Work::KeepAlive), &cpu(it.floor, Work::KeepAlive))
+    }),
+    target("keep-alive from oha, times nginx", Bound::AtLeast(1.2), |it| it.speed_over_nginx(Work::Oha)),
+    target("keep-alive, times a service on Redis", Bound::AtLeast(1.0), |it| {
+        let stack = it.results.peers.iter().filter(|results| results.peer == Peer::Stack);
+        ratios(
+            &stack.flat_map(|stack| cpu(stack, Work::KeepAlive)).collect::<Vec<_>>(),
+            &cpu(it.shunt, Work::KeepAlive),
+        )
     }),
     target("pipelined 16, times nginx", Bound::AtLeast(12.0), |it| it.speed_over_nginx(Work::Pipelined)),
     target("new connections, times nginx", Bound::AtLeast(1.25), |it| it.speed_over_nginx(Work::NewConnection)),
@@ -97,30 +85,8 @@ fn resident(results: &PeerResults) -> Vec<f64> {
     results.resident_bytes.into_iter().collect()
 }
 
-fn ratios(above: &[f64], below: &[f64]) -> Vec<f64> {
-    above.iter().zip(below).map(|(above, below)| above / below).collect()
-}
-
-/// The median and range, and whether the median misses the bound.
-fn verdict(values: &[f64], bound: Bound) -> String {
-    let Some(middle) = median(values) else { return "not run".into() };
-    let (low, high) = values.iter().fold((middle, middle), |(low, high), &value| (low.min(value), high.max(value)));
-    let range = if values.len() > 1 { format!(" ({} to {})", figure(low), figure(high)) } else { String::new() };
-    let met = match bound {
-        Bound::AtLeast(least) => middle >= least,
-        Bound::AtMost(most) => middle <= most,
-    };
-    format!("{}{range}{}", figure(middle), if met { "" } else { ", **missed**" })
-}
-
-pub fn markdown(machine: &Machine, plan: &Plan, results: &Results) -> String {
-    let Plan { links, rounds, seconds, .. } = plan;
-    let intro = format!(
-        "{}. {links} links; medians of {rounds} rounds of {seconds} s, with their ranges.\n",
-        machine.describe()
-    );
+pub fn markdown(plan: &Plan, results: &Results) -> String {
     [
-        intro,
         targets(plan, results),
         loads(plan, results),
         starts(results),
@@ -205,12 +171,11 @@ fn creates(results: &Results) -> String {
 
 fn replication(results: &Results) -> String {
     let Replication { lag_ms, creates, many_edges: Some(many) } = &results.replication else { return String::new() };
-    let middle = |values: &Vec<f64>| figure(median(values).unwrap_or(0.0));
     let judged = [Vec::new(), vec!["≤ 2".into(), verdict(&ratios(&lag_ms[1][1], &lag_ms[0][1]), Bound::AtMost(2.0))]];
     let lags =
         ["a Redis replica", "an edge"].into_iter().zip(lag_ms).zip(judged).map(|((name, figures), mut judged)| {
             judged.resize(2, String::new());
-            [name.to_owned()].into_iter().chain(figures.iter().map(middle)).chain(judged).collect()
+            [name.to_owned()].into_iter().chain(figures.iter().map(|it| middle(it))).chain(judged).collect()
         });
     let lags = table(
         &["From acknowledged to served by", "Median, ms", "p99, ms", "Writes a second", "Target", "Times Redis's p99"],
@@ -232,23 +197,4 @@ fn replication(results: &Results) -> String {
         "{lags}\n{costs}\n{edges} edges on the same two cores start and fetch {links} links in {sync} s. Their primary then takes \
          {rate} creates a second, after which all have its digest. A create with `?wait=edges` takes {wait} ms.\n"
     )
-}
-
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let mut text = format!("| {} |\n|{}\n", header.join(" | "), "---|".repeat(header.len()));
-    rows.for_each(|row| _ = writeln!(text, "| {} |", row.join(" | ")));
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_verdict_goes_by_the_median_and_shows_the_range() {
-        assert_eq!(verdict(&[1.5, 1.0, 1.25], Bound::AtLeast(1.2)), "1.25 (1.00 to 1.50)");
-        assert_eq!(verdict(&[9.0, 11.0, 12.0, 130.4], Bound::AtLeast(12.0)), "11.5 (9.00 to 130), **missed**");
-        assert_eq!(verdict(&[90.5], Bound::AtMost(90.0)), "90.5, **missed**");
-        assert_eq!(verdict(&[], Bound::AtMost(90.0)), "not run");
-    }
 }

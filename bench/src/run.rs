@@ -2,7 +2,6 @@
 //! Every other round goes backwards.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -12,7 +11,7 @@ use shunt_server::Driver;
 use crate::clicks::{self, ClickCost};
 use crate::cluster::{self, Replication};
 use crate::creates::{self, Creates};
-use crate::links::{self, Set};
+use crate::links;
 use crate::load::{Load, Sample, Work};
 use crate::machine::{Machine, output_of};
 use crate::peer::{Files, Peer, Running};
@@ -61,19 +60,18 @@ impl Results {
     }
 }
 
-/// Its files go under `out`, on a real disk: the usual temporary folder may be memory, where a sync costs nothing.
-pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
-    let folder = tempfile::tempdir_in(std::path::absolute(out)?)?;
-    let set = links::standard(plan.links);
-    let files = Files::write(&set.links, folder.path())?;
+pub fn measure(machine: &Machine, plan: &Plan, files: Files) -> Result<Results> {
+    links::write_table(plan.links, &files.table)?;
+    files.write_nginx_map(plan.links)?;
+    files.write_redis_dump(machine, plan.links)?;
     let loads: Vec<Load> =
-        plan.works.iter().map(|&work| Load::prepare(work, &set, folder.path())).collect::<Result<_>>()?;
-    // Otherwise the first import's syncs would wait for these files.
-    rustix::fs::syncfs(fs::File::open(folder.path())?)?;
+        plan.works.iter().map(|&work| Load::prepare(work, plan.links, &files.folder)).collect::<Result<_>>()?;
 
     let shunts_and_floors = DRIVERS.into_iter().flat_map(|driver| [Peer::Shunt(driver), Peer::Floor(driver)]);
-    let peers: Vec<Peer> =
-        shunts_and_floors.chain((0..machine.nginx.len()).map(Peer::Nginx)).chain([Peer::Haproxy]).collect();
+    let peers: Vec<Peer> = shunts_and_floors
+        .chain((0..machine.nginx.len()).map(Peer::Nginx))
+        .chain([Peer::Haproxy, Peer::Stack])
+        .collect();
     let empty = |&peer: &Peer| PeerResults {
         peer,
         name: peer.name(machine),
@@ -89,13 +87,13 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         clicks: Vec::new(),
         replication: Replication::default(),
     };
-    let mut run = Run { machine, files, set, peers, servers: Vec::new(), results };
+    let mut run = Run { machine, files, peers, servers: Vec::new(), results };
 
     for round in 1..=plan.start_rounds {
         eprintln!("imports and starts, round {round} of {}", plan.start_rounds);
         run.import_and_start()?;
     }
-    run.servers.iter().try_for_each(|server| server.check_answers(&run.set))?;
+    run.servers.iter().try_for_each(|server| server.check_answers(plan.links))?;
     for round in 1..=plan.rounds {
         for load in loads.iter().filter(|load| !load.work.is_tls()) {
             eprintln!("{}, round {round} of {}", load.work.title(), plan.rounds);
@@ -104,7 +102,7 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
         run.peers.reverse();
     }
     for server in &run.servers {
-        server.check_answers(&run.set)?;
+        server.check_answers(plan.links)?;
         run.results.of(server.peer).resident_bytes = Some(server.resident_bytes()?);
         if let Peer::Shunt(_) = server.peer {
             ensure!(
@@ -116,13 +114,13 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
     run.servers.clear();
     loads.iter().filter(|load| load.work.is_tls()).try_for_each(|load| run.apply_with_tls(load, plan))?;
     if plan.clicks {
-        run.results.clicks = clicks::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
+        run.results.clicks = clicks::measure(machine, &run.files, plan.links, plan.rounds, plan.seconds)?;
     }
     if plan.creates {
-        run.results.creates = creates::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
+        run.results.creates = creates::measure(machine, &run.files, plan.links, plan.rounds, plan.seconds)?;
     }
     if plan.cluster {
-        run.results.replication = cluster::measure(machine, &run.files, &run.set, plan.rounds, plan.seconds)?;
+        run.results.replication = cluster::measure(machine, &run.files, plan.links, plan.rounds, plan.seconds)?;
     }
     Ok(run.results)
 }
@@ -130,7 +128,6 @@ pub fn measure(machine: &Machine, plan: &Plan, out: &Path) -> Result<Results> {
 struct Run<'a> {
     machine: &'a Machine,
     files: Files,
-    set: Set,
     peers: Vec<Peer>,
     /// All but the floors, which are started for each load.
     servers: Vec<Running>,
@@ -144,7 +141,7 @@ impl Run<'_> {
         self.results.import_seconds.push(self.import(Command::new(shunt), Driver::Uring)?);
         self.results.one_core_import_seconds.push(self.import(self.machine.on_server_core(shunt), Driver::Epoll)?);
         for &peer in self.peers.iter().filter(|peer| !matches!(peer, Peer::Floor(_))) {
-            let server = peer.start(self.machine, &self.files, Work::KeepAlive, &self.set.links[0])?;
+            let server = peer.start(self.machine, &self.files, Work::KeepAlive, &links::nth(0))?;
             server.cpu_once_idle()?;
             self.results.of(peer).start_seconds.push(server.start_seconds);
             self.servers.push(server);
@@ -166,7 +163,7 @@ impl Run<'_> {
     /// To servers of their own, so that the other rows are of the default settings.
     fn apply_with_tls(&mut self, load: &Load, plan: &Plan) -> Result<()> {
         let peers = self.peers.iter().filter(|peer| matches!(peer, Peer::Shunt(_) | Peer::Nginx(_)));
-        let start = |peer: &Peer| peer.start(self.machine, &self.files, load.work, &self.set.links[0]);
+        let start = |peer: &Peer| peer.start(self.machine, &self.files, load.work, &links::nth(0));
         let mut servers = peers.map(start).collect::<Result<Vec<_>>>()?;
         servers.iter().try_for_each(|server| server.cpu_once_idle().map(drop))?;
         for round in 1..=plan.rounds {
@@ -184,12 +181,18 @@ impl Run<'_> {
     }
 
     fn apply_to_each(&mut self, load: &Load, seconds: u32) -> Result<()> {
-        for &peer in self.peers.iter().filter(|peer| load.work.is_for_peers() || matches!(peer, Peer::Shunt(_))) {
+        // The floor counts requests by their length, and oha's is not known.
+        let takes_part = |peer: &&Peer| match peer {
+            Peer::Shunt(_) => true,
+            Peer::Nginx(_) => load.work.is_for_peers(),
+            _ => load.work.is_for_peers() && load.work != Work::Oha,
+        };
+        for &peer in self.peers.iter().filter(takes_part) {
             let floor;
             let server = match self.servers.iter().find(|server| server.peer == peer) {
                 Some(server) => server,
                 None => {
-                    floor = peer.start(self.machine, &self.files, load.work, &self.set.links[0])?;
+                    floor = peer.start(self.machine, &self.files, load.work, &links::nth(0))?;
                     &floor
                 }
             };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::peer::ADMIN_KEY;
+use crate::peer::api_request;
 
 const WRITES_PER_SECOND: u32 = 3500;
 /// Enough that a slow sync does not make them miss their times.
@@ -52,10 +52,9 @@ impl Store {
     /// The write, and how its answer starts.
     fn write(self, key: &str, target: &str) -> (String, &'static str) {
         let body = format!(r#"{{"alias":"{key}","long_url":"{target}"}}"#);
-        let head = format!("POST /v1/links HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer {ADMIN_KEY}");
         match self {
             Self::Redis => (format!("SET {key} {target} NX\r\n"), "+OK"),
-            Self::Shunt => (format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()), "HTTP/1.1 201"),
+            Self::Shunt => (api_request("POST /v1/links", &body), "HTTP/1.1 201"),
         }
     }
 

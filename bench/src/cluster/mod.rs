@@ -1,19 +1,17 @@
 //! Replication: an edge's lag beside a Redis replica's, what voting costs the leader, and many edges on one primary.
 
 mod lag;
-mod node;
 
-use std::fs;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
 use self::lag::Store;
-use self::node::{Node, await_that, free_address};
 use crate::creates::{BATCH, Redis, post_links};
-use crate::links::Set;
+use crate::links;
 use crate::machine::{Machine, output_of};
+use crate::node::{Node, await_that, free_address};
 use crate::peer::Files;
 
 const EDGES: usize = 50;
@@ -38,8 +36,8 @@ pub struct ManyEdges {
     pub wait_ms: f64,
 }
 
-pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds: u32) -> Result<Replication> {
-    let (bench, mut results) = (Bench { machine, files, set, seconds }, Replication::default());
+pub fn measure(machine: &Machine, files: &Files, links: usize, rounds: u32, seconds: u32) -> Result<Replication> {
+    let (bench, mut results) = (Bench { machine, files, links, seconds }, Replication::default());
     bench.lag(rounds, &mut results)?;
     bench.voting(rounds, &mut results)?;
     results.many_edges = Some(bench.many_edges()?);
@@ -49,7 +47,7 @@ pub fn measure(machine: &Machine, files: &Files, set: &Set, rounds: u32, seconds
 struct Bench<'a> {
     machine: &'a Machine,
     files: &'a Files,
-    set: &'a Set,
+    links: usize,
     seconds: u32,
 }
 
@@ -64,18 +62,15 @@ impl Bench<'_> {
 
     fn import(&self, name: &str, links: usize) -> Result<()> {
         let table = self.files.folder.join("part.tsv");
-        fs::write(
-            &table,
-            self.set.links.iter().take(links).map(|it| format!("/{}\t{}\n", it.code, it.target)).collect::<String>(),
-        )?;
+        links::write_table(links, &table)?;
         output_of(self.unpinned().arg("import").arg(table).arg("--data").arg(self.files.folder.join(name))).map(drop)
     }
 
     fn lag(&self, rounds: u32, results: &mut Replication) -> Result<()> {
-        self.import("primary", self.set.links.len())?;
+        self.import("primary", self.links)?;
         let primary = self.node(self.unpinned(), "primary", &[])?;
         let edge = self.node(self.unpinned(), "edge", &[format!("--follow={}", primary.url())])?;
-        let redis = Redis::start(Command::new(&self.machine.redis), &self.files.folder.join("redis"), self.set)?;
+        let redis = Redis::start(Command::new(&self.machine.redis), &self.files.folder.join("redis"), self.links)?;
         let replica = redis.replica(Command::new(&self.machine.redis), &self.files.folder.join("replica"))?;
         edge.await_ready()?;
         let stores =
@@ -83,7 +78,7 @@ impl Bench<'_> {
         for round in 1..=rounds {
             eprintln!("an edge's lag, round {round} of {rounds}");
             for at in [round as usize % 2, 1 - round as usize % 2] {
-                let figures = lag::measure(stores[at].0, stores[at].1, &self.set.links[0].target, round, self.seconds)?;
+                let figures = lag::measure(stores[at].0, stores[at].1, &links::nth(0).target, round, self.seconds)?;
                 results.lag_ms[at].iter_mut().zip(figures).for_each(|(all, figure)| all.push(figure));
             }
         }
@@ -92,7 +87,7 @@ impl Bench<'_> {
 
     fn voting(&self, rounds: u32, results: &mut Replication) -> Result<()> {
         let (machine, shunt) = (self.machine, &self.machine.shunt);
-        ["single", "a"].iter().try_for_each(|name| self.import(name, self.set.links.len()))?;
+        ["single", "a"].iter().try_for_each(|name| self.import(name, self.links))?;
         let single = self.node(machine.on_server_core(shunt), "single", &[])?;
         let (names, addresses) = (["a", "b", "c"], [free_address()?, free_address()?, free_address()?]);
         let peers = names.iter().zip(addresses).map(|(name, address)| format!("--peer={name}=http://{address}"));
@@ -110,8 +105,7 @@ impl Bench<'_> {
                     await_that("a leader", || voters[0].post("/v1/cluster/transfer", r#"{"to":"a"}"#).is_ok())?;
                     let node = [&single, &voters[0]][at];
                     let before = node.cpu_once_idle()?;
-                    let (links, _) =
-                        post_links(machine, &node.url(), &self.files.folder, self.set, batch, self.seconds)?;
+                    let (links, _) = post_links(machine, &node.url(), &self.files.folder, batch, self.seconds)?;
                     rates[at].push(links / (node.cpu_once_idle()? - before));
                     voters.iter().try_for_each(|voter| voter.cpu_once_idle().map(drop))?;
                 }
@@ -122,7 +116,7 @@ impl Bench<'_> {
 
     fn many_edges(&self) -> Result<ManyEdges> {
         eprintln!("{EDGES} edges");
-        let links = self.set.links.len().min(LINKS_FOR_MANY_EDGES);
+        let links = self.links.min(LINKS_FOR_MANY_EDGES);
         self.import("root", links)?;
         let (primary, start) = (self.node(self.unpinned(), "root", &[])?, Instant::now());
         let flags = [format!("--follow={}", primary.url()), "--workers=1".into()];
@@ -131,8 +125,7 @@ impl Bench<'_> {
             .collect::<Result<Vec<_>>>()?;
         edges.iter().try_for_each(Node::await_ready)?;
         let sync_seconds = start.elapsed().as_secs_f64();
-        let (made, seconds) =
-            post_links(self.machine, &primary.url(), &self.files.folder, self.set, None, self.seconds)?;
+        let (made, seconds) = post_links(self.machine, &primary.url(), &self.files.folder, None, self.seconds)?;
         await_that("the same links on every edge", || {
             edges.iter().all(|edge| edge.digest().is_some_and(|own| Some(own) == primary.digest()))
         })?;
@@ -143,7 +136,7 @@ impl Bench<'_> {
             waits.push(start.elapsed().as_secs_f64() * 1e3);
             ensure!(headers["shunt-edges-serving"] == EDGES.to_string(), "not every edge served a link: {headers:?}");
         }
-        let wait_ms = crate::report::median(&waits).unwrap_or_default();
+        let wait_ms = crate::figures::median(&waits).unwrap_or_default();
         Ok(ManyEdges { edges: EDGES, links, sync_seconds, creates_per_second: made / seconds, wait_ms })
     }
 }

@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -12,14 +12,14 @@ use anyhow::{Context, Result, ensure};
 use shunt_runtime::outbound;
 use ureq::http::HeaderMap;
 
-use crate::peer::{ADMIN_KEY, cpu_of};
+use crate::peer::ADMIN_KEY;
+use crate::process::Process;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const CLUSTER_KEY: &str = "cluster-on-loopback";
+const PATIENCE: Duration = Duration::from_secs(900);
 
-/// Killed when dropped, and its data removed.
 pub struct Node {
-    child: Child,
-    data: PathBuf,
+    process: Process,
     pub control: SocketAddr,
     pub redirects: SocketAddr,
 }
@@ -45,13 +45,14 @@ impl Node {
             .args(flags)
             .arg("--data")
             .arg(data);
-        shunt.env("SHUNT_ADMIN_KEY", ADMIN_KEY).env("SHUNT_CLUSTER_KEY", "cluster-on-loopback");
-        let (mut child, mut line) = (shunt.stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?, String::new());
-        BufReader::new(child.stdout.as_mut().context("it is piped")?).read_line(&mut line)?;
+        shunt.env("SHUNT_ADMIN_KEY", ADMIN_KEY).env("SHUNT_CLUSTER_KEY", CLUSTER_KEY);
+        let (mut process, mut line) =
+            (Process::start(shunt.stdout(Stdio::piped()).stderr(File::create(&log)?))?, String::new());
+        BufReader::new(process.0.stdout.as_mut().context("it is piped")?).read_line(&mut line)?;
         let redirects = line.split(' ').find_map(|word| word.strip_prefix("redirects=")?.parse().ok());
         let redirects = redirects
             .with_context(|| format!("shunt did not start:\n{}", fs::read_to_string(log).unwrap_or_default()))?;
-        Ok(Self { child, data: data.into(), control, redirects })
+        Ok(Self { process, control, redirects })
     }
 
     pub fn url(&self) -> String {
@@ -83,22 +84,14 @@ impl Node {
 
     /// In seconds. Heartbeats never stop, so idle is under a tenth of a core.
     pub fn cpu_once_idle(&self) -> Result<f64> {
-        let mut last = cpu_of(&self.child)?.total;
+        let mut last = self.process.cpu()?.total;
         for _ in 0..100 {
             sleep(Duration::from_millis(200));
-            let before = std::mem::replace(&mut last, cpu_of(&self.child)?.total);
+            let before = std::mem::replace(&mut last, self.process.cpu()?.total);
             if last - before < 0.015 {
                 break;
             }
         }
         Ok(last)
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
-        _ = fs::remove_dir_all(&self.data);
     }
 }

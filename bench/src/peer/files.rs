@@ -1,0 +1,79 @@
+//! The links, in each server's own format.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use shunt_server::Driver;
+
+use crate::links::{self, Link};
+use crate::machine::{Machine, output_of};
+use crate::process::Process;
+
+pub const OPENSSL_CONFIG: &str = "openssl.cnf";
+/// In the folder, whose whole path may be too long for a socket.
+pub(super) const REDIS_SOCKET: &str = "/proc/self/cwd/redis.socket";
+
+pub struct Files {
+    pub folder: PathBuf,
+    /// For `shunt import`, and HAProxy's map.
+    pub table: PathBuf,
+}
+
+impl Files {
+    /// With no links yet.
+    pub fn new(folder: &Path) -> Result<Self> {
+        let files = Self { folder: folder.to_owned(), table: folder.join("links.tsv") };
+        let made = rcgen::generate_simple_self_signed(["s.example".to_owned()])?;
+        fs::write(files.certificate(), made.cert.pem() + &made.signing_key.serialize_pem())?;
+        fs::write(folder.join(OPENSSL_CONFIG), include_str!("openssl.cnf"))?;
+        Ok(files)
+    }
+
+    fn write_lines(&self, name: &str, count: usize, line: fn(Link) -> String) -> Result<PathBuf> {
+        let path = self.folder.join(name);
+        fs::write(&path, (0..count).map(links::nth).map(line).collect::<String>())?;
+        Ok(File::open(&path)?.sync_all().map(|()| path)?)
+    }
+
+    pub fn write_nginx_map(&self, count: usize) -> Result<()> {
+        self.write_lines("nginx.map", count, |Link { code, target }| format!("/{code} \"{target}\";\n")).map(drop)
+    }
+
+    pub fn write_redis_dump(&self, machine: &Machine, count: usize) -> Result<()> {
+        let commands =
+            self.write_lines("redis.txt", count, |Link { code, target }| format!("SET {code} {target}\r\n"))?;
+        let _redis = Process::start(&mut self.redis(Command::new(&machine.redis)))?;
+        let client = |word| {
+            let mut command = Command::new("redis-cli");
+            command.args(["-e", "-s", REDIS_SOCKET, word]).current_dir(&self.folder);
+            command
+        };
+        let has_started = (0..600).any(|_| {
+            sleep(Duration::from_millis(50));
+            output_of(&mut client("ping")).is_ok()
+        });
+        let is_filled = has_started && client("--pipe").stdin(File::open(commands)?).output()?.status.success();
+        ensure!(is_filled, "Redis did not take the links");
+        output_of(&mut client("save")).map(drop)
+    }
+
+    /// It loads the dump, and saves nothing.
+    pub(super) fn redis(&self, mut server: Command) -> Command {
+        server.args(["--port", "0", "--unixsocket", REDIS_SOCKET, "--save", "", "--dbfilename", "stack.rdb"]);
+        server.current_dir(&self.folder).stdout(Stdio::null());
+        server
+    }
+
+    /// With its ECDSA key, on P-256.
+    pub(super) fn certificate(&self) -> PathBuf {
+        self.folder.join("certificate.pem")
+    }
+
+    pub fn data(&self, driver: Driver) -> PathBuf {
+        self.folder.join(format!("data-{driver}"))
+    }
+}

@@ -1,0 +1,182 @@
+//! Redirects, creates, edits, expiry and new connections for a long time, with every answer checked against a model.
+
+use std::cell::RefCell;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use shunt_server::Driver;
+
+use super::{Study, bytes_in};
+use crate::figures::{figure, table};
+use crate::fixed_rate::{self, Answer, Stream, Traffic};
+use crate::links;
+use crate::load::Work;
+use crate::peer::{Peer, api_request};
+
+const VISITS_PER_SECOND: f64 = 10_000.0;
+const WRITES_PER_SECOND: f64 = 1000.0;
+/// The first links of the set are edited in turn.
+const EDITED: usize = 1000;
+const LIFE: Duration = Duration::from_secs(20);
+/// An expiry is in whole seconds.
+const SLACK: Duration = Duration::from_secs(2);
+/// Visits go to so many of the newest links, which covers their life, their 410 and their sweeping.
+const RECENT: usize = 40_000;
+const SAMPLES: u32 = 6;
+
+#[derive(Default)]
+struct Model {
+    /// Of each edited link: the last version sent, and the last acknowledged.
+    versions: Vec<[usize; 2]>,
+    /// Of each new link: when it was sent, and acknowledged.
+    made: Vec<(Instant, Option<Instant>)>,
+}
+
+/// What a visit may be told.
+enum Expected {
+    Target(String),
+    /// This version, or one that was sent before the answer came.
+    Edited {
+        link: usize,
+        least: usize,
+    },
+    /// It had been acknowledged when the visit was sent.
+    Made {
+        number: usize,
+        asked: Instant,
+    },
+}
+
+fn edited_target(link: usize, version: usize) -> String {
+    if version == 0 { links::nth(link).target } else { format!("https://edited.example/{link}/{version}") }
+}
+
+struct Writes<'a> {
+    model: &'a RefCell<Model>,
+    edits: usize,
+}
+
+impl Traffic for Writes<'_> {
+    /// An edit's ticket is odd.
+    fn ask(&mut self) -> (String, usize) {
+        let mut model = self.model.borrow_mut();
+        let (link, number) = (self.edits % EDITED, model.made.len());
+        if fastrand::u8(..10) < 3 && model.versions[link][0] == model.versions[link][1] {
+            (self.edits, model.versions[link][0]) = (self.edits + 1, model.versions[link][0] + 1);
+            let body = format!(r#"{{"long_url":"{}"}}"#, edited_target(link, model.versions[link][0]));
+            return (api_request(&format!("PATCH /v1/links/{}", links::code(link)), &body), 2 * link + 1);
+        }
+        model.made.push((Instant::now(), None));
+        let (target, life) = (links::nth(number).target, LIFE.as_secs());
+        let body = format!(r#"{{"alias":"new-{number}","long_url":"{target}","ttl_seconds":{life}}}"#);
+        (api_request("POST /v1/links", &body), 2 * number)
+    }
+
+    fn check(&mut self, ticket: usize, answer: &Answer<'_>) -> Result<()> {
+        ensure!(answer.status == [201, 200][ticket % 2], "a write failed");
+        let mut model = self.model.borrow_mut();
+        match ticket % 2 {
+            0 => model.made[ticket / 2].1 = Some(Instant::now()),
+            _ => model.versions[ticket / 2][1] += 1,
+        }
+        Ok(())
+    }
+}
+
+struct Visits<'a> {
+    model: &'a RefCell<Model>,
+    links: usize,
+    waiting: slab::Slab<Expected>,
+}
+
+impl Traffic for Visits<'_> {
+    fn ask(&mut self) -> (String, usize) {
+        let model = self.model.borrow();
+        let number = model.made.len().saturating_sub(fastrand::usize(1..=RECENT));
+        let (code, expected) = match fastrand::u8(..5) {
+            0 => {
+                let link = fastrand::usize(..EDITED);
+                (links::code(link), Expected::Edited { link, least: model.versions[link][1] })
+            }
+            1 if model.made.get(number).is_some_and(|made| made.1.is_some()) => {
+                (format!("new-{number}"), Expected::Made { number, asked: Instant::now() })
+            }
+            _ => {
+                let link = links::nth(fastrand::usize(EDITED..self.links));
+                (link.code, Expected::Target(link.target))
+            }
+        };
+        let work = if fastrand::u8(..10) == 0 { Work::NewConnection } else { Work::KeepAlive };
+        (work.request(&code), self.waiting.insert(expected))
+    }
+
+    fn check(&mut self, ticket: usize, answer: &Answer<'_>) -> Result<()> {
+        let (model, leads_to) = (self.model.borrow(), |target: &str| answer.status == 302 && answer.location == target);
+        let is_right = match self.waiting.remove(ticket) {
+            Expected::Target(target) => leads_to(&target),
+            Expected::Edited { link, least } => {
+                (least..=model.versions[link][0]).any(|version| leads_to(&edited_target(link, version)))
+            }
+            Expected::Made { number, asked } => {
+                let (sent, acknowledged) = model.made[number];
+                let may_live = acknowledged.is_some_and(|at| asked < at + LIFE + SLACK);
+                let may_have_ended = sent.elapsed() > LIFE - SLACK;
+                may_live && leads_to(&links::nth(number).target)
+                    || may_have_ended && [404, 410].contains(&answer.status)
+            }
+        };
+        ensure!(is_right, "the model does not allow it");
+        Ok(())
+    }
+}
+
+pub fn run(study: &Study<'_>) -> Result<String> {
+    ensure!(study.links > EDITED, "the soak needs more than {EDITED} links");
+    let data = study.import("data")?;
+    let server = study.start(Peer::Shunt(Driver::Uring), &data, &[("SHUNT_GONE_SECONDS", "10")])?;
+    let start = Instant::now();
+    let sample = || {
+        let mut row =
+            vec![format!("{:.0}", start.elapsed().as_secs_f64() / 60.0), server.metric("shunt_links")?.to_string()];
+        row.push(server.process.descriptors()?.to_string());
+        let [table, log, notes] = ["table", "log", "notes"].map(|part| server.metric(&format!("shunt_{part}_bytes")));
+        let bytes = [server.process.own_bytes()?, table?, log?, notes?, bytes_in(&data.join("clicks"))];
+        row.extend(bytes.map(|bytes| figure(bytes / 1e6)));
+        eprintln!("the soak: {}", row.join(" "));
+        anyhow::Ok(row)
+    };
+    let (running, ended) = mpsc::channel::<()>();
+    let rows = thread::scope(|scope| {
+        let sampler = scope.spawn(move || {
+            let pause = (Duration::from_secs(study.seconds.into()) - Duration::from_millis(200)) / SAMPLES;
+            let later =
+                std::iter::from_fn(|| (ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)).then(sample));
+            [sample()].into_iter().chain(later).collect::<Result<Vec<_>>>()
+        });
+        let loaded = study.machine.as_client(|| {
+            let model = RefCell::new(Model { versions: vec![[0; 2]; EDITED], ..Model::default() });
+            let mut visits = Visits { model: &model, links: study.links, waiting: slab::Slab::new() };
+            let mut writes = Writes { model: &model, edits: 0 };
+            let visits = Stream {
+                address: server.address,
+                per_second: VISITS_PER_SECOND,
+                connections: 256,
+                traffic: &mut visits,
+            };
+            let writes = Stream {
+                address: server.control,
+                per_second: WRITES_PER_SECOND,
+                connections: 64,
+                traffic: &mut writes,
+            };
+            fixed_rate::run(&mut [visits, writes], study.seconds)
+        });
+        drop(running);
+        loaded.and(sampler.join().expect("it does not panic"))
+    })?;
+    let [visits, writes] = [VISITS_PER_SECOND, WRITES_PER_SECOND].map(|rate| rate * f64::from(study.seconds));
+    let header = ["Minute", "Live links", "Descriptors", "Own memory, MB", "Table, MB", "Log", "Notes", "Clicks"];
+    Ok(format!("{visits} visits and {writes} writes, all answered rightly.\n\n{}", table(&header, rows.into_iter())))
+}
