@@ -56,16 +56,12 @@ pub fn post_links(
     batch: Option<usize>,
     seconds: u32,
 ) -> Result<(f64, f64)> {
-    // A real target is seldom sent twice, so there are more of these than one round uses.
-    let links = (0..4 * REQUESTS * BATCH).map(|it| format!(r#"{{"long_url":"{}"}}"#, links::nth(it).target));
-    let links: Vec<String> = links.collect();
-    let bodies: Vec<String> = match batch {
-        Some(size) => links.chunks(size).map(|links| format!(r#"{{"links":[{}]}}"#, links.join(","))).collect(),
-        None => links,
-    };
-    let (script, file) = (folder.join("creates.lua"), folder.join("bodies"));
-    fs::write(&script, include_str!("creates.lua"))?;
-    fs::write(&file, bodies.join("\n"))?;
+    let (script, file) = (folder.join("creates.lua"), folder.join(format!("bodies-{}", batch.unwrap_or(1))));
+    if !file.exists() {
+        fs::write(&script, include_str!("creates.lua"))?;
+        fs::write(&file, bodies(batch).join("\n"))?;
+        fs::File::open(&file)?.sync_all()?;
+    }
     let mut wrk = machine.on_client_core(&machine.wrk);
     wrk.args(["-t1", "-c", CONNECTIONS, &format!("-d{seconds}s"), "--timeout", "60s", "-s"]).arg(script);
     wrk.args([&format!("{url}/v1/links{}", if batch.is_some() { "/batch" } else { "" }), "--", ADMIN_KEY]).arg(file);
@@ -73,6 +69,16 @@ pub fn post_links(
     let [answers, microseconds, refusals, failures] = counts(&report)?;
     ensure!(refusals == 0.0 && failures == 0.0, "creates failed:\n{report}");
     Ok((answers * batch.unwrap_or(1) as f64, microseconds / 1e6))
+}
+
+/// A real target is seldom sent twice, so there are more of these than one round uses.
+fn bodies(batch: Option<usize>) -> Vec<String> {
+    let links = (0..4 * REQUESTS * BATCH).map(|it| format!(r#"{{"long_url":"{}"}}"#, links::nth(it).target));
+    let links: Vec<String> = links.collect();
+    match batch {
+        Some(size) => links.chunks(size).map(|links| format!(r#"{{"links":[{}]}}"#, links.join(","))).collect(),
+        None => links,
+    }
 }
 
 pub struct Redis {

@@ -27,8 +27,10 @@ impl Files {
     /// With no links yet.
     pub fn new(folder: &Path) -> Result<Self> {
         let files = Self { folder: folder.to_owned(), table: folder.join("links.tsv") };
-        let made = rcgen::generate_simple_self_signed(["s.example".to_owned()])?;
-        fs::write(files.certificate(), made.cert.pem() + &made.signing_key.serialize_pem())?;
+        // rcgen's default is P-384, with which OpenSSL is many times slower.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["s.example".to_owned()])?.self_signed(&key)?;
+        fs::write(files.certificate(), certificate.pem() + &key.serialize_pem())?;
         fs::write(folder.join(OPENSSL_CONFIG), include_str!("openssl.cnf"))?;
         Ok(files)
     }
