@@ -12,7 +12,7 @@ use crate::names;
 use crate::recovery::Log;
 use crate::residence::{self, Fit};
 
-/// How often a check starts again because a server's checkpoint replaced the files under it.
+/// How often a check starts again because a server changed the files under it.
 const ATTEMPTS: usize = 5;
 /// While visitors need the disk, the scrub rests this many times as long as it reads.
 const SCRUB_REST: u32 = 19;
@@ -46,7 +46,10 @@ pub fn check(disk: &dyn Disk) -> Result<Report, Error> {
                 }
             }
         }
-        let replayed = Log::read(disk, manifest.applied, !manifest.saved()?.members.is_empty()).and_then(|log| {
+        let is_shared = !manifest.saved()?.members.is_empty();
+        // A server that overtakes the reading leaves zeros before its later frames, which looks like damage.
+        let read = || Log::read(disk, manifest.applied, is_shared);
+        let replayed = (1..ATTEMPTS).fold(read(), |log, _| log.or_else(|_| read())).and_then(|log| {
             (report.log_records, report.torn_bytes) =
                 (log.records.len(), log.tail.as_ref().map_or(0, |it| it.torn_bytes));
             if report.faults.is_empty() {

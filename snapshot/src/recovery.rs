@@ -15,6 +15,8 @@ pub(crate) struct Tail {
     pub last: LogId,
     pub whole_bytes: usize,
     pub torn_bytes: usize,
+    /// The zeros after those.
+    pub room_bytes: usize,
     /// The last whole frames, which no later frame shows to have been synced.
     pub unproven: Bytes,
 }
@@ -48,7 +50,7 @@ impl Log {
         let start = tail.header.previous;
         for &first in &firsts[1..] {
             let (file, offset, last) = (disk.file(&tail.name), tail.whole_bytes, tail.last);
-            if tail.torn_bytes > 0 || first <= last.index {
+            if tail.torn_bytes + tail.room_bytes > 0 || first <= last.index {
                 return Err(Error::damaged(file, offset, "a frame there is bad, and a later log file follows"));
             }
             if first != last.index + 1 {
@@ -115,11 +117,13 @@ pub(crate) fn read_file(
         offset += frame.bytes();
     }
 
+    let room_bytes = file[offset..].iter().rev().take_while(|&&byte| byte == 0).count();
+    let end = file.len() - room_bytes;
     // Unsynced sectors reach the disk in any order, so a good frame after a bad one proves nothing by itself.
-    let mut later = (offset + 1..file.len()).filter_map(|at| Frame::decode(&file, header.salt, at));
+    let mut later = (offset + 1..end).filter_map(|at| Frame::decode(&file, header.salt, at));
     if later.any(|frame| frame.synced_bytes > offset as u64) {
         return Err(damaged(offset, "a frame that had been synced fails its checksum"));
     }
     let unproven = file.slice(proven..offset);
-    Ok(Tail { name, header, last, whole_bytes: offset, torn_bytes: file.len() - offset, unproven })
+    Ok(Tail { name, header, last, whole_bytes: offset, torn_bytes: end - offset, room_bytes, unproven })
 }

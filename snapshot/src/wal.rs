@@ -12,6 +12,13 @@ use crate::frame::{
 use crate::recovery::{Tail, read_file};
 use crate::{names, syncs};
 
+/// Zeros that are written ahead of the frames. A sync over them stores no new length, which nearly halves its time.
+const ROOM_BYTES: u64 = 256 << 10;
+/// For a larger append, writing its bytes twice would cost more than that saves.
+const SMALL_BYTES: u64 = ROOM_BYTES / 8;
+/// The page cache would hold a larger write as one piece, and every sync would then go through all of it.
+const PAGE_BYTES: u64 = 4096;
+
 pub struct Wal {
     disk: Arc<dyn Disk>,
     newest: LogFile,
@@ -152,8 +159,11 @@ struct LogFile {
     path: PathBuf,
     header: FileHeader,
     last: LogId,
+    /// Up to the end of the last frame.
     length: u64,
     synced_bytes: u64,
+    /// Where the zeros after the frames end.
+    room_end: u64,
 }
 
 impl LogFile {
@@ -163,7 +173,7 @@ impl LogFile {
         let header = FileHeader { previous, salt };
         let file = disk.write_whole(names::NEW_LOG, &name, &header.encode())?;
         let length = FILE_HEADER_BYTES as u64;
-        Ok(Self { file, path: disk.file(&name), header, last: previous, length, synced_bytes: length })
+        Ok(Self { file, path: disk.file(&name), header, last: previous, length, synced_bytes: length, room_end: 0 })
     }
 
     /// Cuts a torn tail, and makes the rest durable before anyone is shown it.
@@ -172,12 +182,14 @@ impl LogFile {
         let (path, length) = (disk.file(&tail.name), tail.whole_bytes as u64);
         if tail.torn_bytes > 0 {
             tracing::warn!("cutting {} unacknowledged bytes from the end of {}", tail.torn_bytes, path.display());
+        }
+        if tail.torn_bytes + tail.room_bytes > 0 {
             file.truncate(length).map_err(disk.failed(&tail.name))?;
         }
         // If an earlier sync failed, the page cache may hold these as clean though the disk lacks them.
         file.write_at(length - tail.unproven.len() as u64, &tail.unproven).map_err(disk.failed(&tail.name))?;
         file.sync().map_err(|cause| Error::failed_sync(&path, &cause))?;
-        Ok(Self { file, path, header: tail.header, last: tail.last, length, synced_bytes: length })
+        Ok(Self { file, path, header: tail.header, last: tail.last, length, synced_bytes: length, room_end: 0 })
     }
 
     fn append(&mut self, kind: u8, records: &[Record]) -> Result<(), Error> {
@@ -192,6 +204,9 @@ impl LogFile {
     fn append_durably(&mut self, kind: u8, records: &[Record]) -> Result<(), Error> {
         let before = self.length;
         self.append(kind, records)?;
+        if self.length >= self.room_end && self.length - before <= SMALL_BYTES {
+            self.make_room();
+        }
         self.sync().inspect_err(|_| _ = self.file.truncate(before))?;
         // Without the seal, damage to these records would look like a torn write. It is not worth a sync of its own,
         // and they stand without it: a half-written seal is shorter than the frame that overwrites it.
@@ -199,8 +214,23 @@ impl LogFile {
         Ok(())
     }
 
+    /// No more than the file holds already, so that a quiet log stays small. On a full disk the log does without.
+    fn make_room(&mut self) {
+        let end = self.length + self.length.min(ROOM_BYTES);
+        self.room_end = self.length;
+        while self.room_end < end {
+            let zeros = &[0; PAGE_BYTES as usize][(self.room_end % PAGE_BYTES) as usize..];
+            let zeros = &zeros[..zeros.len().min((end - self.room_end) as usize)];
+            if self.file.write_at(self.room_end, zeros).is_err() {
+                return;
+            }
+            self.room_end += zeros.len() as u64;
+        }
+    }
+
     /// Makes the file end exactly at its last frame, as all but the newest must.
     fn close(&mut self) -> Result<(), Error> {
+        self.room_end = 0;
         self.file.truncate(self.length).map_err(|cause| Error::io(&self.path, cause))?;
         self.sync()
     }
@@ -221,6 +251,7 @@ impl LogFile {
             frame.encode(self.header.salt, self.length + bytes.len() as u64, &mut bytes);
         }
         if let Err(cause) = self.file.write_at(self.length, &bytes) {
+            self.room_end = 0;
             return Err(match self.file.truncate(self.length) {
                 Ok(()) => Error::io(&self.path, cause),
                 Err(_) => Error::Stopped(format!(

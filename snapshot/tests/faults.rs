@@ -15,6 +15,8 @@ fn three_records() -> (TestDisk, String, [usize; 3]) {
     let log = files(&disk, ".wal").remove(0);
     let lengths = [1, 2, 3].map(|number| {
         write(&mut store, [number], 1).unwrap();
+        // A start cuts the zeros after the frames.
+        store = open(&disk);
         disk.read(&log).unwrap().len()
     });
     (disk, log, lengths)
@@ -28,13 +30,41 @@ fn refusal(disk: &TestDisk) -> Error {
 fn a_torn_tail_is_cut_and_writing_goes_on() {
     let (_, _, [_, second, third]) = three_records();
     for length in second..third - SEAL_BYTES {
-        let (disk, log, _) = three_records();
-        disk.tamper(&log, |bytes| bytes.truncate(length));
-        assert_eq!(check(&disk).unwrap().torn_bytes, length - second);
-        write(&mut open(&disk), [4], 1).unwrap();
-        let store = open(&disk);
-        assert_eq!([1, 2, 3, 4].map(|number| version_of(&store, number)), [Some(1), Some(1), None, Some(1)]);
+        for zeros in [0, 500] {
+            let (disk, log, _) = three_records();
+            let torn = disk.read(&log).unwrap()[second..length].iter().rposition(|&byte| byte != 0);
+            disk.tamper(&log, |bytes| *bytes = [&bytes[..length], &vec![0; zeros]].concat());
+            // Zeros may be all that the record lacks.
+            let is_whole = three_records().0.read(&log).unwrap()[length..third - SEAL_BYTES].iter().all(|&it| it == 0);
+            if zeros > 0 && is_whole {
+                continue;
+            }
+            assert_eq!(check(&disk).unwrap().torn_bytes, torn.map_or(0, |last| last + 1));
+            write(&mut open(&disk), [4], 1).unwrap();
+            let store = open(&disk);
+            assert_eq!([1, 2, 3, 4].map(|number| version_of(&store, number)), [Some(1), Some(1), None, Some(1)]);
+        }
     }
+}
+
+#[test]
+fn small_writes_seldom_change_the_length_of_the_log_and_its_zeros_are_no_fault() {
+    let disk = TestDisk::new(1);
+    let mut store = open(&disk);
+    let log = files(&disk, ".wal").remove(0);
+    let mut lengths: Vec<usize> = (0..500)
+        .map(|number| {
+            write(&mut store, [number], 1).unwrap();
+            disk.read(&log).unwrap().len()
+        })
+        .collect();
+    lengths.dedup();
+    assert!(lengths.len() < 15, "{lengths:?}");
+    let report = check(&disk).unwrap();
+    assert_eq!((report.links, report.torn_bytes, report.faults.len()), (500, 0, 0));
+    drop(store.begin_checkpoint().unwrap());
+    assert!(disk.read(&log).unwrap().len() * 2 >= lengths[lengths.len() - 1], "the zeros were at most half");
+    assert_eq!(open(&disk).view().links(), 500);
 }
 
 #[test]

@@ -140,6 +140,8 @@ fn a_torn_tail_is_cut_and_earlier_damage_is_refused_by_file_and_offset() {
     assert_eq!([node.alias("a", "/first"), node.alias("b", "/second")], [201, 201]);
     drop(node);
     let log = &site.data_files("wal")[0];
+    // A start cuts the zeros after the frames.
+    drop(site.serve(""));
     fs::write(log, [fs::read(log).unwrap(), b"half a record".to_vec()].concat()).unwrap();
     site.run("check").expect(0, "13 unacknowledged bytes");
     assert_eq!(site.serve("").visit("/b"), "302 /second");
