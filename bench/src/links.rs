@@ -40,8 +40,12 @@ pub fn code(number: usize) -> String {
 
 /// For `shunt import`, and as HAProxy's map.
 pub fn write_table(count: usize, path: &Path) -> io::Result<()> {
+    write_lines(count, path, |Link { code, target }| format!("/{code}\t{target}\n"))
+}
+
+pub fn write_lines(count: usize, path: &Path, line: fn(Link) -> String) -> io::Result<()> {
     let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
-    (0..count).map(nth).try_for_each(|Link { code, target }| writeln!(file, "/{code}\t{target}"))?;
+    (0..count).map(nth).try_for_each(|link| file.write_all(line(link).as_bytes()))?;
     // Otherwise the first import's syncs would wait for it.
     file.into_inner()?.sync_all()
 }

@@ -71,6 +71,10 @@ impl Machine {
         command
     }
 
+    pub fn with_shunt(&self, shunt: PathBuf) -> Self {
+        Self { shunt, ..self.clone() }
+    }
+
     pub fn with_servers_in(&self, members: PathBuf) -> Self {
         Self { server_group: Some(members), ..self.clone() }
     }

@@ -89,6 +89,8 @@ enum Command {
     Cold,
     /// Redirects, writes, expiry and new connections for half an hour
     Soak,
+    /// Other builds or settings beside the usual ones
+    Variants(studies::variants::Arguments),
     /// Answer every request with fixed bytes
     #[command(hide = true)]
     Floor(floor::Arguments),
@@ -109,6 +111,7 @@ fn main() -> Result<()> {
         Some(Command::Scale) => ("scale", 100_000_000, 3),
         Some(Command::Cold) => ("cold", 10_000_000, 10),
         Some(Command::Soak) => ("soak", 1_000_000, 1800),
+        Some(Command::Variants(_)) => ("variants", 1_000_000, 3),
     };
     let (links, seconds) = (arguments.links.unwrap_or(links) as usize, arguments.seconds.unwrap_or(seconds));
     let (machine, out) = (&Machine::find(arguments.shunt.clone(), arguments.nginx.clone())?, &arguments.out);
@@ -117,7 +120,8 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir_in(std::path::absolute(out)?)?;
     let study = Study { machine, files: Files::new(folder.path())?, links, rounds: arguments.rounds, seconds };
     let [table_file, plot_file] = ["md", "svg"].map(|kind| out.join(name).with_extension(kind));
-    let tables = match arguments.command {
+    let tables = match &arguments.command {
+        Some(Command::Variants(variants)) => studies::variants::run(&study, variants)?,
         Some(Command::Tail) => studies::tail::run(&study)?,
         Some(Command::Quiet) => studies::quiet::run(&study)?,
         Some(Command::Cores) => studies::cores::run(&study)?,

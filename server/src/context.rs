@@ -15,7 +15,7 @@ pub struct Now {
 }
 
 impl Now {
-    pub(crate) fn read() -> Self {
+    pub fn read() -> Self {
         let monotonic = clock_gettime(ClockId::Monotonic);
         Self {
             monotonic_us: monotonic.tv_sec as u64 * 1_000_000 + monotonic.tv_nsec as u64 / 1000,

@@ -35,19 +35,14 @@ impl Files {
         Ok(files)
     }
 
-    fn write_lines(&self, name: &str, count: usize, line: fn(Link) -> String) -> Result<PathBuf> {
-        let path = self.folder.join(name);
-        fs::write(&path, (0..count).map(links::nth).map(line).collect::<String>())?;
-        Ok(File::open(&path)?.sync_all().map(|()| path)?)
-    }
-
     pub fn write_nginx_map(&self, count: usize) -> Result<()> {
-        self.write_lines("nginx.map", count, |Link { code, target }| format!("/{code} \"{target}\";\n")).map(drop)
+        let line = |Link { code, target }| format!("/{code} \"{target}\";\n");
+        Ok(links::write_lines(count, &self.folder.join("nginx.map"), line)?)
     }
 
     pub fn write_redis_dump(&self, machine: &Machine, count: usize) -> Result<()> {
-        let commands =
-            self.write_lines("redis.txt", count, |Link { code, target }| format!("SET {code} {target}\r\n"))?;
+        let commands = self.folder.join("redis.txt");
+        links::write_lines(count, &commands, |Link { code, target }| format!("SET {code} {target}\r\n"))?;
         let _redis = Process::start(&mut self.redis(Command::new(&machine.redis)))?;
         let client = |word| {
             let mut command = Command::new("redis-cli");

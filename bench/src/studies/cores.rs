@@ -117,26 +117,18 @@ fn worker(redirects: Redirects, requests: &[u8]) -> impl FnMut() {
         (requests.chunks_exact(16 * Work::Pipelined.request_bytes()), Vec::with_capacity(TURN_ROOM_BYTES));
     let (mut reads, mut input) = (reads.clone().cycle().skip(fastrand::usize(..reads.len())), Vec::new());
     move || {
-        context.begin_round(clock());
+        context.begin_round(Now::read());
         for read in reads.by_ref().take(READS) {
             // As the kernel would copy it.
             read.clone_into(&mut input);
             out.clear();
             connection.receive(&mut context, &input, &mut out);
         }
-        context.protocol.end_round(1, clock);
+        context.protocol.end_round(1, Now::read);
     }
 }
 
 fn thread_seconds() -> f64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-}
-
-fn clock() -> Now {
-    let time = clock_gettime(ClockId::Monotonic);
-    Now {
-        monotonic_us: (time.tv_sec * 1_000_000 + time.tv_nsec / 1000) as u64,
-        unix_seconds: shunt_runtime::unix_now(),
-    }
 }

@@ -7,6 +7,7 @@ pub mod quiet;
 pub mod scale;
 pub mod soak;
 pub mod tail;
+pub mod variants;
 mod visits;
 
 use std::fs;
