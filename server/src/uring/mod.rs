@@ -20,6 +20,9 @@ use crate::pager::Parked;
 use crate::protocol::{Arrival, Protocol};
 use crate::workers::{Assignment, DrainSignal};
 
+/// A new connection wakes every accept that waits on its listener, and all but one go back to waiting.
+const ACCEPTS_PER_LISTENER: usize = 16;
+
 /// The state of a receive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Armed {
@@ -382,9 +385,8 @@ impl<P: Protocol> Worker<P> {
             let free = if self.accepts_paused { 0 } else { self.max_connections.saturating_sub(self.sockets.len()) };
             // While a place is free, no listener is without an accept, whatever waits on the others.
             let least = if free == 0 { 0 } else { self.listeners.len() };
-            while (self.accepts.count_ones() as usize) < free.min(ACCEPTS)
-                || (self.accepts.trailing_ones() as usize) < least
-            {
+            let wanted = free.min(ACCEPTS).min(ACCEPTS_PER_LISTENER * self.listeners.len());
+            while (self.accepts.count_ones() as usize) < wanted || (self.accepts.trailing_ones() as usize) < least {
                 let number = self.accepts.trailing_ones() as usize;
                 self.accepts |= 1 << number;
                 self.ring.accept(&self.listeners[number % self.listeners.len()].socket, number);
