@@ -95,7 +95,10 @@ impl Control {
         let gate = Arc::new(Gate { keys, api, node, outbox, front, trusted_proxies, answers, forwarder });
         let phase = watch::Sender::new(Phase::Open);
         let own = phase.clone();
-        let run = move || runtime.block_on(accept(listeners, gate, max_connections, own));
+        let run = move || {
+            shunt_runtime::background::give_way_to_redirects();
+            runtime.block_on(accept(listeners, gate, max_connections, own));
+        };
         Ok(Self { phase, thread: Some(thread::Builder::new().name("control".into()).spawn(run)?) })
     }
 }

@@ -72,7 +72,11 @@ impl Primary {
         let writer = Arc::new(Mutex::new(writer));
         let committer = Committer { writer: Arc::clone(&writer), quorum: quorum.clone(), term: None };
         let primary = Self { queue: queue.clone(), reads, stopped: Arc::clone(&stopped), quorum, is_shared };
-        let thread = thread::Builder::new().name("writer".into()).spawn(move || committer.run(&messages, &stopped))?;
+        let commit = move || {
+            shunt_runtime::background::give_way_to_redirects();
+            committer.run(&messages, &stopped);
+        };
+        let thread = thread::Builder::new().name("writer".into()).spawn(commit)?;
         Ok((primary, WriterThread { queue, writer, thread: Some(thread) }))
     }
 

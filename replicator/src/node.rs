@@ -126,7 +126,12 @@ impl Node {
     pub fn start(self: &Arc<Self>, services: StartServices) -> Result<Running, Error> {
         let mut running = Running { node: Arc::clone(self), stop: None, thread: None };
         self.host.set_services(services)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Thread)?;
+        // The blocking threads read and apply the log. Heartbeats stay at the workers' priority.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .on_thread_start(shunt_runtime::background::give_way_to_redirects)
+            .enable_all()
+            .build()
+            .map_err(Error::Thread)?;
         _ = self.runtime.set(runtime.handle().clone());
         let (node, (stop, stopping)) = (Arc::clone(self), oneshot::channel());
         let run = move || {

@@ -35,7 +35,8 @@ pub fn run(study: &Study<'_>, arguments: &Arguments) -> Result<String> {
         let binary = (number > 0 && variable.is_none()).then(|| PathBuf::from(name));
         let machine: Machine = study.machine.with_shunt(binary.unwrap_or_else(|| study.machine.shunt.clone()));
         let own = Study { machine: &machine, files: Files::new(&study.files.folder)?, ..*study };
-        let server = own.start(Peer::Shunt(Driver::Uring), &own.import(&format!("data-{number}"))?, variable.as_slice());
+        let server =
+            own.start(Peer::Shunt(Driver::Uring), &own.import(&format!("data-{number}"))?, variable.as_slice());
         servers.push(server.with_context(|| format!("cannot start {name}"))?);
     }
     servers.iter().try_for_each(|server| server.cpu_once_idle().and_then(|_| server.check_answers(study.links)))?;
