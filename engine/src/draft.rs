@@ -116,15 +116,16 @@ impl<'a> Draft<'a> {
         Ok(false)
     }
 
-    /// Loads what a look for each code with no host will read, so that their cache misses overlap.
-    pub fn prefetch<const N: usize>(&mut self, codes: &[Code; N]) {
+    /// Loads what a look for each of a few dozen codes with no host will read, so that their cache misses overlap.
+    pub fn prefetch<'c>(&mut self, codes: impl IntoIterator<Item = &'c Code>) {
         let seed = self.domains.seed(DomainId::ANY);
-        let all = codes.each_ref().map(|code| Hashes::new(seed, code.as_str().as_bytes(), &mut self.space));
-        for hashes in all {
+        let hash = |code: &Code| Hashes::new(seed, code.as_str().as_bytes(), &mut self.space);
+        let all: Vec<Hashes> = codes.into_iter().map(hash).collect();
+        for hashes in &all {
             self.view.shards.segments_of(hashes.home).iter().for_each(|segment| segment.prefetch_bucket(hashes.exact));
         }
         for layer in self.view.delta.newest_first() {
-            std::hint::black_box(all.map(|hashes| layer.may_hold(hashes.exact)));
+            all.iter().for_each(|hashes| _ = std::hint::black_box(layer.may_hold(hashes.exact)));
         }
     }
 

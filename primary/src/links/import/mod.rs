@@ -77,7 +77,7 @@ impl Changes<'_> {
         let mut listed = batch.sync.as_deref().map(|name| Listed::new(self, name)).transpose()?;
         listed.iter_mut().for_each(|listed| batch.spared.iter().for_each(|key| listed.keep(key)));
         let mut run = Run::new(self, &batch, listed.as_mut());
-        let results: Vec<Verdict> = rows.into_iter().map(|row| run.row(row)).collect();
+        let results = run.rows(rows);
         let (codes, last_rank) = run.finish()?;
         let removed = listed.map_or(Ok(Vec::new()), |listed| listed.remove_the_rest(self, batch.dry_run))?;
 

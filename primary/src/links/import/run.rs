@@ -12,6 +12,9 @@ use crate::keyspace::encode;
 use crate::links::kept::{Details, Kept};
 use crate::links::listing::PlainEntries;
 
+/// Rows whose cache misses overlap.
+const AHEAD: usize = 32;
+
 pub(super) struct Run<'a, 'b> {
     changes: &'a mut Changes<'b>,
     batch: &'a ImportBatch,
@@ -48,8 +51,16 @@ impl<'a, 'b> Run<'a, 'b> {
         Self { changes, batch, listed, last_rank: batch.last_rank, codes, plain_details, plain }
     }
 
-    pub fn row(&mut self, row: ImportRow) -> Verdict {
-        self.try_row(row).unwrap_or_else(|error| Verdict::Refused(error.to_string()))
+    pub fn rows(&mut self, rows: Vec<ImportRow>) -> Vec<Verdict> {
+        let (mut verdicts, mut rows) = (Vec::with_capacity(rows.len()), rows.into_iter());
+        while rows.len() > 0 {
+            let keys = rows.as_slice().iter().take(AHEAD).filter_map(ImportRow::key);
+            self.changes.draft.prefetch(keys.filter(|key| key.host.is_none()).map(|key| &key.code));
+            for row in rows.by_ref().take(AHEAD) {
+                verdicts.push(self.try_row(row).unwrap_or_else(|error| Verdict::Refused(error.to_string())));
+            }
+        }
+        verdicts
     }
 
     /// The codes of the rows that had none, and the last pattern's rank.
