@@ -148,10 +148,8 @@ impl Steward {
         let due = self.is_wanted || self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
         if due && self.checkpoint.is_none() && !self.store.is_stopped() && Instant::now() >= self.retry_at {
             // In a burst of writes, a segment more in a shard costs less than rewriting the others each time.
-            let (usual, is_burst) = (
-                self.fold_limits(),
-                self.serving && !idle && self.log_began.is_some_and(|began| began.elapsed() < BURST),
-            );
+            let is_burst = !self.serving || !idle && self.log_began.is_some_and(|began| began.elapsed() < BURST);
+            let usual = self.fold_limits();
             self.begin_checkpoint(if is_burst { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
         }
         self.store.reclaim();
