@@ -12,6 +12,8 @@ use crate::wire::put_field;
 const MEAN_SLOTS_USED: usize = 8;
 /// Training takes milliseconds, which a handful of links does not repay.
 const FEWEST_LINKS_TO_COMPRESS: usize = 128;
+/// A large table gets hundreds of smaller segments at each checkpoint, and to train for each would be most of its cost.
+const LEAST_BYTES_TO_TRAIN_AGAIN: usize = 1 << 20;
 const SAMPLE_TARGETS: usize = 1024;
 /// Links compressed together. Their targets stay in the cache.
 const BATCH: usize = 256;
@@ -53,7 +55,7 @@ pub(crate) fn write(id: u64, items: &[Item<'_>], inherited: Option<&Symbols>) ->
     let mut detail_offsets = vec![0; buckets * SLOTS * 4];
     let mut details = Vec::with_capacity(items.iter().map(|item| item.details.len() + ENTRY_BYTES).sum());
 
-    let encoder = (items.len() >= FEWEST_LINKS_TO_COMPRESS).then(|| choose_encoder(items, inherited));
+    let encoder = (items.len() >= FEWEST_LINKS_TO_COMPRESS).then(|| choose_encoder(items, weight, inherited));
     let mut flags = 0;
     if let Some(encoder) = &encoder {
         encoder.write_symbols(&mut header[SYMBOLS]);
@@ -142,15 +144,48 @@ fn put_entry(section: &mut Vec<u8>, body: &[u8], record_offset: usize) {
     put_field(section, body);
 }
 
-fn choose_encoder(items: &[Item<'_>], inherited: Option<&Symbols>) -> Encoder {
+fn choose_encoder(items: &[Item<'_>], weight: usize, inherited: Option<&Symbols>) -> Encoder {
     let targets = items.iter().step_by(items.len().div_ceil(SAMPLE_TARGETS)).map(|item| {
         let mut target = Vec::new();
         item.record().write_target(&mut target);
         target
     });
     let sample: Vec<Vec<u8>> = targets.filter(|target| !target.is_empty()).collect();
+    let Some(kept) = inherited.map(Encoder::of) else { return Encoder::train(&sample) };
+    let kept_bytes = kept.encoded_bytes(&sample);
+    if weight < LEAST_BYTES_TO_TRAIN_AGAIN && kept_bytes <= sample.iter().map(Vec::len).sum() {
+        return kept;
+    }
     let trained = Encoder::train(&sample);
     // The sample flatters the symbols that were trained on it.
-    let is_close = |kept: &Encoder| 16 * kept.encoded_bytes(&sample) <= 17 * trained.encoded_bytes(&sample);
-    inherited.map(Encoder::of).filter(is_close).unwrap_or(trained)
+    if 16 * kept_bytes <= 17 * trained.encoded_bytes(&sample) { kept } else { trained }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domains::DomainId;
+    use crate::link::Rules;
+    use crate::record;
+
+    #[test]
+    fn a_small_segment_keeps_symbols_that_compress_at_all_and_a_large_one_only_good_ones() {
+        let mut stored = [0; SYMBOLS.end - SYMBOLS.start];
+        Encoder::train(&vec![b"https://www.example.com/docs/".to_vec(); 50]).write_symbols(&mut stored);
+        let inherited = Symbols::read(&stored).unwrap();
+        let keeps = |target: &str, weight| {
+            let mut body = Vec::new();
+            record::encode(&mut body, DomainId::ANY, b"code", 1, &Rules::default(), target.as_bytes());
+            let item =
+                || Item { body: &body, symbols: None, details: &[], hashes: Hashes { exact: 0, home: 0 }, weight };
+            let mut chosen = [0; SYMBOLS.end - SYMBOLS.start];
+            choose_encoder(&[(); 50].map(|()| item()), weight, Some(&inherited)).write_symbols(&mut chosen);
+            chosen == stored
+        };
+        let [small, large] = [LEAST_BYTES_TO_TRAIN_AGAIN - 1, LEAST_BYTES_TO_TRAIN_AGAIN];
+        assert!(keeps("https://www.example.com/docs/", large));
+        assert!(keeps("https://www.example.com/docs/NEW_PART", small));
+        assert!(!keeps("https://www.example.com/docs/NEW_PART", large));
+        assert!(!keeps("FTP:ALL_UNKNOWN_BYTES", small));
+    }
 }
