@@ -153,7 +153,7 @@ impl Steward {
             self.begin_checkpoint(if is_burst { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
         }
         self.store.reclaim();
-        // While writes go on, the next checkpoint would only fault the same pages in again.
+        // In a burst, the next checkpoint would only fault the same pages in again.
         if self.last_write.elapsed() >= PAUSE && std::mem::take(&mut self.holds_freed_memory) {
             background::return_freed_memory();
         }
@@ -178,6 +178,10 @@ impl Steward {
             let done = checkpoint.run(limits);
             if serving {
                 done.warm(&*disk, Allowance::of_process().table_bytes);
+            }
+            // Steady writes never pause, and each fold would leave the heap a little larger.
+            if limits.merge_ratio > 1 {
+                background::return_freed_memory();
             }
             done
         };
