@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::param::clock_ticks_per_second;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -94,6 +96,18 @@ impl Machine {
 
     pub fn on_client_core(&self, program: &Path) -> Command {
         pinned(self.client_core, program)
+    }
+
+    /// What `work` gives, and the percentage of its time in which a virtual machine's host kept the server's core waiting.
+    pub fn with_stolen_share<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+        let stolen_ticks = || {
+            let (all, name) = (fs::read_to_string("/proc/stat")?, format!("cpu{} ", self.server_core));
+            let ticks = all.lines().find_map(|line| line.strip_prefix(&name)?.split(' ').nth(7)?.parse::<f64>().ok());
+            ticks.context("the kernel does not count stolen time")
+        };
+        let (start, before, outcome) = (Instant::now(), stolen_ticks()?, work()?);
+        let seconds = (stolen_ticks()? - before) / clock_ticks_per_second() as f64;
+        Ok((outcome, 100.0 * seconds / start.elapsed().as_secs_f64()))
     }
 
     pub fn describe(&self) -> String {

@@ -1,10 +1,14 @@
 //! A table four times the memory limit beside one in memory, and a start of each from an empty page cache.
 
 use std::fs::File;
+use std::num::NonZero;
 use std::path::Path;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::fs::{Advice, fadvise};
+use shunt_runtime::background;
 use shunt_server::Driver;
 
 use super::memory_group::MemoryGroup;
@@ -20,7 +24,10 @@ const CONNECTIONS: usize = 2048;
 const HOT_LINKS: u32 = 1000;
 /// The process does not run in less.
 const LEAST_LIMIT: u64 = 64 << 20;
-const NAMES: [&str; 2] = ["in memory", "over the limit"];
+const NAMES: [&str; 3] = ["in memory", "over the limit", "in memory, while another program reads as many pages"];
+/// The last of those. It shows what a busy disk costs any server on this machine.
+const CONTROL: usize = 2;
+const PAGE_BYTES: u64 = 4096;
 
 pub fn run(study: &Study<'_>) -> Result<String> {
     let data = [study.import("whole")?, study.import("limited")?];
@@ -48,26 +55,33 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         servers.push(server);
     }
 
-    let mut latencies = [const { [const { Vec::new() }; 4] }; 2];
+    let (mut figures, mut pages_per_second) = ([const { [const { Vec::new() }; 6] }; 3], 0.0);
     for round in 1..=study.rounds as usize {
         eprintln!("cold links, round {round} of {}", study.rounds);
-        for at in [round % 2, 1 - round % 2] {
+        for at in [round % 2, 1 - round % 2, CONTROL] {
+            let (server, other) = (&servers[at % 2], &servers[1 - at % 2]);
             // The other's scrub must not run in this one's turn.
-            servers[1 - at].process.pause(true)?;
-            let visits = visit(study, &servers[at], study.seconds)?;
-            servers[1 - at].process.pause(false)?;
+            other.process.pause(true)?;
+            let reader = (at == CONTROL).then(|| read_pages(study, pages_per_second)).transpose()?;
+            let pages_before = server.metric("shunt_cold_pages_total")?;
+            let (visits, stolen) = study.machine.with_stolen_share(|| visit(study, server, study.seconds))?;
+            let pages = (server.metric("shunt_cold_pages_total")? - pages_before) / f64::from(study.seconds);
+            reader.map(|reader| reader.join().expect("it does not panic")).transpose()?;
+            other.process.pause(false)?;
+            if at == 1 {
+                pages_per_second = pages;
+            }
             let settled = study.seconds as f32 / 10.0;
-            let figures = [0..HOT_LINKS, HOT_LINKS..u32::MAX].map(|it| visits.latency(it, settled.., [50.0, 99.0]));
-            latencies[at].iter_mut().zip(figures.concat()).for_each(|(all, it)| all.push(it));
+            let [hot, others] =
+                [0..HOT_LINKS, HOT_LINKS..u32::MAX].map(|it| visits.latency(it, settled.., [50.0, 99.0]));
+            figures[at].iter_mut().zip([hot, others, [pages, stolen]].concat()).for_each(|(all, it)| all.push(it));
         }
     }
     let mut rows = Vec::new();
-    for ((server, own), name) in servers.iter().zip(&latencies).zip(NAMES) {
+    for (at, (own, name)) in figures.iter().zip(NAMES).enumerate() {
         let mut row: Vec<String> = [name.to_owned()].into_iter().chain(own.iter().map(|it| middle(it))).collect();
-        row.push(verdict(&ratios(&own[1], &latencies[0][1]), Bound::AtMost(2.0)));
-        row.extend(
-            [server.metric("shunt_cold_pages_total")?, server.process.workers_major_faults()?].map(|it| it.to_string()),
-        );
+        row.push(verdict(&ratios(&own[1], &figures[0][1]), Bound::AtMost(if at == 1 { 2.0 } else { f64::INFINITY })));
+        row.push(servers[at % 2].process.workers_major_faults()?.to_string());
         rows.push(row);
     }
     let header = [
@@ -76,8 +90,9 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         "p99",
         "Others: median",
         "p99",
+        "Pages fetched a second",
+        "Stolen time, %",
         "Hot p99 over that in memory",
-        "Pages fetched",
         "Waits of the worker",
     ];
     let start_header = [
@@ -102,6 +117,24 @@ fn visit(study: &Study<'_>, server: &Running, seconds: u32) -> Result<Visits> {
         .machine
         .as_client(|| fixed_rate::run(&mut [visits.stream(server.address, PER_SECOND, CONNECTIONS)], seconds))?;
     Ok(visits)
+}
+
+/// Random pages of the list that was imported, as a pager would: on the server's core, and at a low priority.
+fn read_pages(study: &Study<'_>, per_second: f64) -> Result<JoinHandle<Result<()>>> {
+    let (machine, list) = (study.machine.clone(), File::open(&study.files.table)?);
+    list.sync_all()?;
+    fadvise(&list, 0, None, Advice::DontNeed)?;
+    let (pages, count) = (list.metadata()?.len().div_ceil(PAGE_BYTES), per_second * f64::from(study.seconds));
+    let read = move || {
+        machine.pin_thread(0)?;
+        let start = Instant::now();
+        for number in 0..count as u32 {
+            thread::sleep(Duration::from_secs_f64(f64::from(number) / per_second).saturating_sub(start.elapsed()));
+            fadvise(&list, fastrand::u64(..pages) * PAGE_BYTES, NonZero::new(PAGE_BYTES), Advice::WillNeed)?;
+        }
+        Ok(())
+    };
+    Ok(background::spawn("reader", read)?)
 }
 
 fn empty_page_cache(data: &Path) -> Result<()> {

@@ -55,7 +55,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         let variables = if beside == Beside::Everything { variables } else { &[] };
         servers.push((study.start(Peer::Shunt(Driver::Uring), &data, variables)?, beside));
     }
-    let mut latencies = vec![[const { Vec::new() }; 3]; servers.len()];
+    let mut latencies = vec![[const { Vec::new() }; 4]; servers.len()];
     for round in 1..=study.rounds {
         eprintln!("the tail, round {round} of {}", study.rounds);
         let mut order: Vec<_> = servers.iter().zip(&mut latencies).collect();
@@ -65,7 +65,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         }
     }
 
-    let row = |((server, beside), own): (&(Running, Beside), &[Vec<f64>; 3])| {
+    let row = |((server, beside), own): (&(Running, Beside), &[Vec<f64>; 4])| {
         let what = ["nothing", "3,500 creates a second", "those, their sweeping, and a new edge"][*beside as usize];
         let mut row = vec![server.peer.name(study.machine), what.to_owned()];
         row.extend(own.iter().map(|values| middle(values)));
@@ -76,8 +76,17 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         );
         row
     };
-    let header =
-        ["Server", "Beside", "Median, ms", "p99", "p99.9", "p99 over nginx's", "p99.9 over nginx's", "Checkpoints"];
+    let header = [
+        "Server",
+        "Beside",
+        "Median, ms",
+        "p99",
+        "p99.9",
+        "Stolen time, %",
+        "p99 over nginx's",
+        "p99.9 over nginx's",
+        "Checkpoints",
+    ];
     Ok(format!(
         "{} redirects a second.\n\n{}",
         figure(top_rate / 2.0),
@@ -98,24 +107,28 @@ fn fastest_nginx(study: &Study<'_>) -> Result<(Running, f64)> {
     builds.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).context("there is a build")
 }
 
-fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64) -> Result<[f64; 3]> {
+/// The median, p99, p99.9, and the share of stolen time.
+fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64) -> Result<[f64; 4]> {
     let (mut visits, mut creates) =
         (Visits::uniform(study.links), Creates { made: 0, expire: beside == Beside::Everything });
-    let edge = thread::scope(|scope| {
-        let edge = (beside == Beside::Everything).then(|| scope.spawn(|| start_edge(study, server)));
-        study.machine.as_client(|| {
-            let mut streams = vec![visits.stream(server.address, per_second, CONNECTIONS)];
-            let (address, per_second) = (server.control, CREATES_PER_SECOND);
-            streams.extend((beside != Beside::Nothing).then_some(Stream {
-                address,
-                per_second,
-                connections: WRITERS,
-                traffic: &mut creates,
-            }));
-            fixed_rate::run(&mut streams, study.seconds)
-        })?;
-        edge.map(|edge| edge.join().expect("it does not panic")).transpose()
-    })?;
+    let load = || {
+        thread::scope(|scope| {
+            let edge = (beside == Beside::Everything).then(|| scope.spawn(|| start_edge(study, server)));
+            study.machine.as_client(|| {
+                let mut streams = vec![visits.stream(server.address, per_second, CONNECTIONS)];
+                let (address, per_second) = (server.control, CREATES_PER_SECOND);
+                streams.extend((beside != Beside::Nothing).then_some(Stream {
+                    address,
+                    per_second,
+                    connections: WRITERS,
+                    traffic: &mut creates,
+                }));
+                fixed_rate::run(&mut streams, study.seconds)
+            })?;
+            edge.map(|edge| edge.join().expect("it does not panic")).transpose()
+        })
+    };
+    let (edge, stolen) = study.machine.with_stolen_share(load)?;
     if let Some(edge) = edge {
         edge.await_ready()?;
         drop(edge);
@@ -124,7 +137,8 @@ fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64)
     // Its last checkpoint must not run in another's turn.
     thread::sleep(Duration::from_secs(if beside == Beside::Nothing { 0 } else { study.seconds.min(6).into() }));
     server.cpu_once_idle()?;
-    Ok(visits.latency(.., WARM_UP * study.seconds as f32.., [50.0, 99.0, 99.9]))
+    let [half, p99, p999] = visits.latency(.., WARM_UP * study.seconds as f32.., [50.0, 99.0, 99.9]);
+    Ok([half, p99, p999, stolen])
 }
 
 /// It stands for another machine, so it gets only the time that the server's core has left.
