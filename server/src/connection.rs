@@ -165,6 +165,8 @@ impl<S> Connection<S> {
             _ if context.holds_too_much() && self.held_bytes() > 2 * SPARE_BYTES => return true,
             _ if !self.unsent.is_empty() => context.idle_ms,
             Phase::Speaking(Then::Idle) => context.idle_ms,
+            // The client has done its part.
+            Phase::Speaking(Then::Park) => return context.now_ms >= self.since_ms + context.idle_ms,
             Phase::Lingering => LINGER_MS,
             _ => context.head_ms,
         };

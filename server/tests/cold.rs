@@ -7,12 +7,13 @@ use std::io::{BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::thread;
 
-use common::{Answer, get, tls};
+use common::{Answer, InMemory, get, tls};
 use rustls::{ClientConnection, StreamOwned};
-use shunt_engine::{Code, Damage, Draft, FoldLimits, Key, Link, Rules, Segment, SegmentSink};
+use shunt_engine::{Code, Damage, Draft, FoldLimits, Key, Link, Rules, Segment, SegmentSink, Table};
 use shunt_server::meter::Meters;
-use shunt_server::{Config, Driver, Pager, Port, Server, Setup};
+use shunt_server::{Config, Context, Driver, Next, Pager, Port, Protocol, Server, Setup, Timeouts};
 use shunt_snapshot::{Directory, Disk};
+use tempfile::TempDir;
 
 const LINKS: usize = 20_000;
 const CLIENTS: usize = 8;
@@ -68,8 +69,7 @@ fn visit(mut stream: impl Read + Write, client: usize, after_sending: impl FnOnc
     assert_eq!(next().location().len(), common::LONG_TARGET_BYTES);
 }
 
-/// Returns the worker's major faults, and the pages that were fetched for it.
-fn serve_cold(driver: Driver, has_pager: bool) -> (u64, u64) {
+fn cold_table() -> (Table, TempDir) {
     let mut table = common::table();
     let mut draft = Draft::new(table.view());
     for number in 0..LINKS {
@@ -86,7 +86,12 @@ fn serve_cold(driver: Driver, has_pager: bool) -> (u64, u64) {
     let mut files = ColdFiles(Directory::new(folder.path()).unwrap(), 0);
     let shards = table.begin_fold().fold(FoldLimits::default(), &mut files).unwrap();
     table.finish_fold(shards);
+    (table, folder)
+}
 
+/// Returns the worker's major faults, and the pages that were fetched for it.
+fn serve_cold(driver: Driver, has_pager: bool) -> (u64, u64) {
+    let (mut table, _folder) = cold_table();
     let (reader, meters, ports) = (table.reader(), Meters::default(), [false, true].map(|it| common::port(it, 1)));
     let own = meters.clone();
     let protocol = move || {
@@ -118,4 +123,46 @@ fn cold_links_are_answered_in_order_and_the_worker_never_waits_for_the_disk() {
         let (faults, fetched) = serve_cold(driver, true);
         assert!(faults == 0 && fetched > 100, "{driver}: {faults} faults, and {fetched} pages fetched");
     }
+}
+
+/// A connection whose visit has been parked.
+fn parked(table: &mut Table) -> InMemory {
+    let (mut memory, setup) = (InMemory::new(), Setup { pager: Some(Pager::start().unwrap()), ..Setup::default() });
+    memory.context = Context::new(common::speaker(&table.reader(), &memory.meters, setup), Timeouts::default());
+    memory.set_time(0);
+    assert_eq!((memory.send(get("n7").as_bytes()), memory.connection.next()), (Vec::new(), Next::Park));
+    memory
+}
+
+/// Leaves the headers.
+fn cut_files(folder: &TempDir) {
+    for file in fs::read_dir(folder).unwrap() {
+        fs::File::options().write(true).open(file.unwrap().path()).unwrap().set_len(4096).unwrap();
+    }
+}
+
+#[test]
+fn a_visit_that_waits_for_the_disk_keeps_its_place_in_a_crowd() {
+    let (mut table, folder) = cold_table();
+    cut_files(&folder);
+    let mut memory = parked(&mut table);
+    let mut is_overdue = |seconds| {
+        memory.set_time(seconds);
+        memory.connection.is_overdue(&memory.context, true)
+    };
+    assert_eq!([74, 75].map(&mut is_overdue), [false, true]);
+}
+
+#[test]
+fn a_page_that_the_disk_cannot_give_is_answered_with_503() {
+    let (mut table, folder) = cold_table();
+    cut_files(&folder);
+    let mut memory = parked(&mut table);
+    let answer = (0..10_000).find_map(|_| {
+        memory.context.protocol.end_round(1, shunt_server::Now::read);
+        thread::sleep(std::time::Duration::from_millis(1));
+        memory.set_time(0);
+        Answer::read(&mut &memory.send(b"")[..], true)
+    });
+    assert_eq!(answer.unwrap().status, 503);
 }

@@ -29,17 +29,19 @@ impl Page {
 
     /// Of this page alone, where a fault would read its neighbours too.
     pub fn start_reading(self) {
-        self.advise(libc::MADV_WILLNEED);
+        _ = self.advise(libc::MADV_WILLNEED);
     }
 
-    /// A bad sector is an error here, where a touch would be a SIGBUS.
-    pub fn await_read(self) {
-        self.advise(libc::MADV_POPULATE_READ);
+    /// Returns false where a touch would be a SIGBUS, as on a bad sector. A page that has been unmapped is no fault.
+    pub fn await_read(self) -> bool {
+        !matches!(self.advise(libc::MADV_POPULATE_READ), Some(libc::EFAULT | libc::EHWPOISON))
     }
 
-    fn advise(self, advice: i32) {
+    /// Returns the error's number.
+    fn advise(self, advice: i32) -> Option<i32> {
         // SAFETY: both kinds of advice only bring a page in. They change no byte, whatever is mapped there by now.
-        unsafe { libc::madvise(self.0 as _, 1, advice) };
+        let has_failed = unsafe { libc::madvise(self.0 as _, 1, advice) } != 0;
+        has_failed.then(std::io::Error::last_os_error)?.raw_os_error()
     }
 }
 

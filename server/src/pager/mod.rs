@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 use rtrb::{Consumer, Producer, RingBuffer};
@@ -28,6 +29,7 @@ const SEEN: usize = 2048;
 const EPOCH_US: u64 = 50_000;
 /// How long a table is mistrusted that was read in whole, once one of its pages is missed.
 const WARY_US: u64 = 10_000_000;
+const TOLD_EVERY: Duration = Duration::from_secs(60);
 
 /// One worker's.
 pub struct Pager {
@@ -36,6 +38,10 @@ pub struct Pager {
     /// What had been asked when the fetcher was last woken.
     told: u64,
     seen: Box<[Cell<(Page, u64)>]>,
+    /// The same for pages that the disk has failed to give.
+    unreadable: Box<[Cell<(Page, u64)>]>,
+    failed: Consumer<Page>,
+    has_met_unreadable: Cell<bool>,
     epoch: u64,
     major_faults: u64,
     wary_until_us: u64,
@@ -64,15 +70,19 @@ impl Drop for Fetcher {
 impl Pager {
     pub fn start() -> io::Result<Self> {
         let (wanted, queue) = RingBuffer::new(WANTED);
+        let (failures, failed) = RingBuffer::new(DEPTH);
         let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let fetched = Arc::new(Fetched { count: AtomicU64::new(0), event });
         let own = Arc::clone(&fetched);
-        let thread = shunt_runtime::background::spawn("pager", move || fetch(queue, &own))?.thread().clone();
+        let thread = shunt_runtime::background::spawn("pager", move || fetch(queue, failures, &own))?.thread().clone();
         Ok(Self {
             wanted: RefCell::new(wanted),
             asked: Cell::new(0),
             told: 0,
             seen: vec![Cell::default(); SEEN].into(),
+            unreadable: vec![Cell::default(); DEPTH].into(),
+            failed,
+            has_met_unreadable: Cell::new(false),
             epoch: 0,
             major_faults: 0,
             wary_until_us: 0,
@@ -91,6 +101,9 @@ impl Pager {
                 self.wary_until_us = self.now_us + WARY_US;
             }
         }
+        while let Ok(page) = self.failed.pop() {
+            self.unreadable[page.number() % DEPTH].set((page, self.epoch));
+        }
         self.now_us < self.wary_until_us || !view.shards().are_resident()
     }
 
@@ -105,8 +118,17 @@ impl Pager {
             seen.set((page, self.epoch));
             return true;
         }
-        self.asked.set(self.asked.get() + u64::from(self.wanted.borrow_mut().push(page).is_ok()));
+        if self.unreadable[page.number() % DEPTH].get() == (page, self.epoch) {
+            self.has_met_unreadable.set(true);
+        } else {
+            self.asked.set(self.asked.get() + u64::from(self.wanted.borrow_mut().push(page).is_ok()));
+        }
         false
+    }
+
+    /// After a refusal by [`Pager::has`]: whether waiting would be in vain.
+    pub(crate) fn take_unreadable(&self) -> bool {
+        self.has_met_unreadable.take()
     }
 
     /// Returns how many pages the round has asked for.
@@ -127,7 +149,8 @@ impl Pager {
     }
 }
 
-fn fetch(mut queue: Consumer<Page>, fetched: &Fetched) {
+fn fetch(mut queue: Consumer<Page>, mut failures: Producer<Page>, fetched: &Fetched) {
+    let mut told: Option<Instant> = None;
     while !queue.is_abandoned() {
         let pages: ArrayVec<Page, DEPTH> = std::iter::from_fn(|| queue.pop().ok()).take(DEPTH).collect();
         if pages.is_empty() {
@@ -135,7 +158,14 @@ fn fetch(mut queue: Consumer<Page>, fetched: &Fetched) {
             continue;
         }
         pages.iter().for_each(|page| page.start_reading());
-        pages.iter().for_each(|page| page.await_read());
+        for &page in pages.iter().filter(|page| !page.await_read()) {
+            if told.is_none_or(|told| told.elapsed() >= TOLD_EVERY) {
+                tracing::error!("the disk cannot read a page of the table; `shunt check` names the file");
+                told = Some(Instant::now());
+            }
+            // One that does not fit is asked for again.
+            _ = failures.push(page);
+        }
         fetched.count.fetch_add(pages.len() as u64, Ordering::Release);
         _ = rustix::io::write(&fetched.event, &1u64.to_ne_bytes());
     }
