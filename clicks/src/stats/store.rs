@@ -196,7 +196,12 @@ impl Sink for StoreSink {
 /// Reads every cell in the data directory `data`, and changes nothing. A server may be running on it.
 pub fn check(data: &Path) -> Vec<Storage> {
     let Ok(disk) = Directory::new(&folder_in(data, "store")).map(Arc::new) else { return Vec::new() };
-    let runs = || FORMAT.read(&*disk, MANIFEST).map(|manifest: Manifest| manifest.runs);
+    let has_no_run = || disk.list().is_ok_and(|names| !names.iter().any(|name| name.ends_with(run::SUFFIX)));
+    let runs = || match FORMAT.read::<Manifest>(&*disk, MANIFEST) {
+        // A first start makes the folder, and then the manifest.
+        Err(Storage::Missing { .. }) if has_no_run() => Ok(Vec::new()),
+        read => read.map(|manifest| manifest.runs),
+    };
     let read_all = |facts: Facts| {
         let run = Run::new(disk.clone(), facts);
         let mut reader = Reader::new(&run)?;
@@ -206,4 +211,18 @@ pub fn check(data: &Path) -> Vec<Storage> {
     let is_replaced = |id| runs().is_ok_and(|runs| runs.iter().all(|facts| facts.id != id));
     let fault = |facts: Facts| read_all(facts).err().filter(|_| !is_replaced(facts.id));
     runs().map_or_else(|error| vec![error], |runs| runs.into_iter().filter_map(fault).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_manifest_is_damage_only_beside_a_run() {
+        let data = tempfile::tempdir().unwrap();
+        let disk = Directory::create(&folder_in(data.path(), "store")).unwrap();
+        assert!(check(data.path()).is_empty());
+        disk.create(&format!("1{}", run::SUFFIX)).unwrap();
+        assert!(matches!(check(data.path())[..], [Storage::Missing { .. }]));
+    }
 }
