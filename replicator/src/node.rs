@@ -381,3 +381,13 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         Err(_) => std::future::pending().await,
     }
 }
+
+/// [`blocking`], for work that starts lasting threads. They would keep the lower priority of the pool's.
+pub(crate) async fn starting<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let runtime = Handle::current();
+    let thread = thread::spawn(move || {
+        let _entered = runtime.enter();
+        work()
+    });
+    blocking(|| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).await
+}

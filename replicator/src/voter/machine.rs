@@ -16,7 +16,7 @@ use super::types::{Members, Types, read_members, to_raft, to_record};
 use crate::copy::Folder;
 use crate::error::Error;
 use crate::host::Host;
-use crate::node::blocking;
+use crate::node::{blocking, starting};
 
 /// Entries that are applied in one go.
 const RUN: usize = 256;
@@ -116,7 +116,7 @@ impl RaftStateMachine<Types> for Machine {
                 machine.install(Incoming::fetch(&machine.host.directory, listing, &mut Folder(&source), &hashes)?)
             }
         };
-        blocking(install).await.map_err(io::Error::other)
+        starting(install).await.map_err(io::Error::other)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Files>>> {

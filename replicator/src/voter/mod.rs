@@ -37,7 +37,7 @@ use crate::feed::{KEPT, KEPT_CHECKPOINTS};
 use crate::host::Host;
 use crate::marks;
 use crate::net::Lineage;
-use crate::node::{Node, blocking};
+use crate::node::{Node, blocking, starting};
 use crate::standing::Member;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -184,7 +184,7 @@ impl Voter {
         blocking(move || Incoming::finish(&directory)).await?;
         self.join(node).await?;
         let (voter, host) = (Arc::clone(self), Arc::clone(&node.host));
-        blocking(move || voter.open_data(&host)).await
+        starting(move || voter.open_data(&host)).await
     }
 
     pub async fn stop(&self) {
@@ -198,7 +198,7 @@ impl Voter {
     /// Returns when Raft has failed, or the data must be repaired.
     async fn take_part(&self, node: &Arc<Node>, machine: Machine) -> Result<(), Error> {
         let own = machine.clone();
-        blocking(move || if own.host.is_open() { own.host.start_services() } else { own.reopen() }).await?;
+        starting(move || if own.host.is_open() { own.host.start_services() } else { own.reopen() }).await?;
         machine.log.mend(machine.saved().await?.applied).await?;
         let (id, log) = (self.stage().1, machine.log.clone());
         let raft =
@@ -214,7 +214,7 @@ impl Voter {
         };
         // The log is sound, so it keeps its id.
         self.stop().await;
-        blocking(move || machine.install(sound_copy)).await
+        starting(move || machine.install(sound_copy)).await
     }
 
     /// Once the scrub has found damage. Until a copy is here, this node goes on voting.

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::common::traffic::{BROWSER, request};
-use crate::common::{BINARY, Node, Site, eventually};
+use crate::common::{BINARY, Node, Site, eventually, priorities};
 
 const TARGET: &str = "https://t.example/";
 const PAUSE: Duration = Duration::from_millis(2);
@@ -72,28 +72,18 @@ pub fn signal(node: &Node, site: &Site, signal: Signal) -> String {
     outcomes().remove(before)
 }
 
-/// The ids of the threads whose names start so.
-fn thread_ids(site: &Site, name: &str) -> Vec<Pid> {
-    let tasks = fs::read_dir(format!("/proc/{}/task", site.holder().as_raw_pid())).unwrap().flatten();
-    tasks
-        .filter(|task| fs::read_to_string(task.path().join("comm")).is_ok_and(|own| own.starts_with(name)))
-        .map(|task| Pid::from_raw(task.file_name().to_str().unwrap().parse().unwrap()).unwrap())
-        .collect()
-}
-
 fn threads(site: &Site, name: &str) -> usize {
-    thread_ids(site, name).len()
+    priorities(site.holder(), name).len()
 }
 
 #[test]
 fn writes_give_way_to_redirects_and_chores_to_both_also_after_a_reload() {
     let site = Site::new();
     let node = site.serve("--workers 1");
-    let priority = |thread| rustix::process::getpriority_process(Some(thread)).ok();
-    let main = priority(site.holder()).unwrap();
+    let main = rustix::process::getpriority_process(Some(site.holder())).unwrap();
     for _ in 0..2 {
         for (name, more) in [("worker", 0), ("writer", 5), ("control", 5), ("stats-merge", 10)] {
-            eventually(|| thread_ids(&site, name).into_iter().map(priority).eq([Some((main + more).min(19))]));
+            eventually(|| priorities(site.holder(), name) == [(main + more).min(19)]);
         }
         assert!(signal(&node, &site, Signal::HUP).contains(" is done: "));
     }

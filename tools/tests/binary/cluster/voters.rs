@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Cluster, NAMES, SERVED, TARGET};
 use crate::common::traffic::{BROWSER, pipeline};
-use crate::common::{eventually, flip_byte, numbered_table, run};
+use crate::common::{eventually, flip_byte, numbered_table, priorities, run};
 
 fn names_of_members(cluster: &Cluster, at: usize) -> String {
     cluster.status(at)["members"].as_array().unwrap().iter().map(|member| member["name"].as_str().unwrap()).collect()
@@ -204,6 +204,8 @@ fn a_voter_that_lost_its_disk_has_no_vote_until_a_majority_lets_it_in() {
     cluster.kill(0);
     cluster.alias(1, "after");
     assert_eq!(cluster[1].visit("/on-a-and-b"), SERVED);
+    let [log, cluster] = ["log\n", "cluster\n"].map(|name| priorities(cluster[1].pid(), name));
+    assert_eq!(log, cluster, "taking a copy leaves the log's priority as it was");
 }
 
 #[test]

@@ -289,3 +289,13 @@ pub fn flip_byte(path: &Path, at: impl FnOnce(&[u8]) -> usize) {
     bytes[at] ^= 1;
     fs::write(path, bytes).unwrap();
 }
+
+/// Of the threads whose names start so.
+pub fn priorities(process: Pid, name: &str) -> Vec<i32> {
+    let tasks = std::fs::read_dir(format!("/proc/{}/task", process.as_raw_pid())).unwrap().flatten();
+    tasks
+        .filter(|task| std::fs::read_to_string(task.path().join("comm")).is_ok_and(|own| own.starts_with(name)))
+        .map(|task| Pid::from_raw(task.file_name().to_str().unwrap().parse().unwrap()))
+        .flat_map(rustix::process::getpriority_process)
+        .collect()
+}
