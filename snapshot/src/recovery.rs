@@ -7,6 +7,7 @@ use crate::disk::Disk;
 use crate::error::Error;
 use crate::frame::{BadHeader, CHANGES, FILE_HEADER_BYTES, FileHeader, Frame, LogId, MARK, PROPOSED, Record, SEAL};
 use crate::names;
+use crate::wal::ROOM_BYTES;
 
 /// How the newest log file ends.
 pub(crate) struct Tail {
@@ -117,7 +118,9 @@ pub(crate) fn read_file(
         offset += frame.bytes();
     }
 
-    let room_bytes = file[offset..].iter().rev().take_while(|&&byte| byte == 0).count();
+    // More zeros than are ever written ahead stand where something else was written.
+    let room_bytes =
+        file[offset..].iter().rev().take(offset.min(ROOM_BYTES as usize)).take_while(|&&byte| byte == 0).count();
     let end = file.len() - room_bytes;
     // Unsynced sectors reach the disk in any order, so a good frame after a bad one proves nothing by itself.
     let mut later = (offset + 1..end).filter_map(|at| Frame::decode(&file, header.salt, at));

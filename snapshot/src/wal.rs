@@ -13,7 +13,7 @@ use crate::recovery::{Tail, read_file};
 use crate::{names, syncs};
 
 /// Zeros that are written ahead of the frames. A sync over them stores no new length, which nearly halves its time.
-const ROOM_BYTES: u64 = 256 << 10;
+pub(crate) const ROOM_BYTES: u64 = 256 << 10;
 /// For a larger append, writing its bytes twice would cost more than that saves.
 const SMALL_BYTES: u64 = ROOM_BYTES / 8;
 /// The page cache would hold a larger write as one piece, and every sync would then go through all of it.

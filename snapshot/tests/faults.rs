@@ -30,7 +30,7 @@ fn refusal(disk: &TestDisk) -> Error {
 fn a_torn_tail_is_cut_and_writing_goes_on() {
     let (_, _, [_, second, third]) = three_records();
     for length in second..third - SEAL_BYTES {
-        for zeros in [0, 500] {
+        for zeros in [0, 64] {
             let (disk, log, _) = three_records();
             let torn = disk.read(&log).unwrap()[second..length].iter().rposition(|&byte| byte != 0);
             disk.tamper(&log, |bytes| *bytes = [&bytes[..length], &vec![0; zeros]].concat());
@@ -65,6 +65,13 @@ fn small_writes_seldom_change_the_length_of_the_log_and_its_zeros_are_no_fault()
     drop(store.begin_checkpoint().unwrap());
     assert!(disk.read(&log).unwrap().len() * 2 >= lengths[lengths.len() - 1], "the zeros were at most half");
     assert_eq!(open(&disk).view().links(), 500);
+}
+
+#[test]
+fn more_zeros_than_are_written_ahead_are_reported() {
+    let (disk, log, [.., third]) = three_records();
+    disk.tamper(&log, |bytes| bytes.resize(2 * third + 1000, 0));
+    assert_eq!(check(&disk).unwrap().torn_bytes, 1000);
 }
 
 #[test]
