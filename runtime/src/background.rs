@@ -38,3 +38,12 @@ pub fn return_freed_memory() {
         libc::malloc_trim(0)
     };
 }
+
+/// For a process that runs long. Left alone, glibc lets each thread keep up to 64 MiB free, which no trim returns.
+pub fn keep_little_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)] {
+        // SAFETY: the call takes no pointer, and changes only when the allocator asks the kernel.
+        unsafe { libc::mallopt(setting, bytes) };
+    }
+}

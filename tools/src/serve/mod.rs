@@ -53,6 +53,7 @@ struct Process {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    shunt_runtime::background::keep_little_freed_memory();
     let dies_at_once = Arc::new(AtomicBool::new(true));
     for signal in [SIGTERM, SIGINT] {
         signal_hook::flag::register_conditional_default(signal, Arc::clone(&dies_at_once))?;
