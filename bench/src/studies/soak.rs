@@ -151,8 +151,10 @@ pub fn run(study: &Study<'_>) -> Result<String> {
     let rows = thread::scope(|scope| {
         let sampler = scope.spawn(move || {
             let pause = (Duration::from_secs(study.seconds.into()) - Duration::from_millis(200)) / SAMPLES;
-            let later =
-                std::iter::from_fn(|| (ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)).then(sample));
+            let is_reached = |number: &u32| {
+                ended.recv_timeout((pause * *number).saturating_sub(start.elapsed())) == Err(RecvTimeoutError::Timeout)
+            };
+            let later = (1..=SAMPLES).take_while(is_reached).map(|_| sample());
             [sample()].into_iter().chain(later).collect::<Result<Vec<_>>>()
         });
         let loaded = study.machine.as_client(|| {

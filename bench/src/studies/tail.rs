@@ -1,6 +1,6 @@
 //! Latency at half of nginx's top rate, while shunt also takes writes and does its chores.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -8,7 +8,7 @@ use shunt_server::Driver;
 
 use super::Study;
 use super::visits::Visits;
-use crate::figures::{Bound, figure, median, middle, ratios, table, verdict};
+use crate::figures::{Bound, figure, median, middle, percentile, ratios, table, verdict};
 use crate::fixed_rate::{self, Answer, Stream, Traffic};
 use crate::links;
 use crate::load::{CONNECTIONS, Load, Work};
@@ -19,6 +19,15 @@ const CREATES_PER_SECOND: f64 = 3500.0;
 const WRITERS: usize = 128;
 /// The share of a run that is left out, while its connections are new.
 const WARM_UP: f32 = 0.05;
+const FIGURES: [&str; 7] = [
+    "Median, ms",
+    "p99",
+    "p99.9",
+    "Stolen time, %",
+    "Creates' p99, ms",
+    "Checkpoints in a round",
+    "The edge's sync, s",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Beside {
@@ -31,6 +40,7 @@ enum Beside {
 struct Creates {
     made: usize,
     expire: bool,
+    latencies_ms: Vec<f64>,
 }
 
 impl Traffic for Creates {
@@ -42,6 +52,7 @@ impl Traffic for Creates {
 
     fn check(&mut self, _: usize, answer: &Answer<'_>) -> Result<()> {
         ensure!(answer.status == 201, "a create failed");
+        self.latencies_ms.push(answer.latency_ms);
         Ok(())
     }
 }
@@ -55,7 +66,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         let variables = if beside == Beside::Everything { variables } else { &[] };
         servers.push((study.start(Peer::Shunt(Driver::Uring), &data, variables)?, beside));
     }
-    let mut latencies = vec![[const { Vec::new() }; 4]; servers.len()];
+    let mut latencies = vec![[const { Vec::new() }; 7]; servers.len()];
     for round in 1..=study.rounds {
         eprintln!("the tail, round {round} of {}", study.rounds);
         let mut order: Vec<_> = servers.iter().zip(&mut latencies).collect();
@@ -65,28 +76,15 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         }
     }
 
-    let row = |((server, beside), own): (&(Running, Beside), &[Vec<f64>; 4])| {
+    let row = |((server, beside), own): (&(Running, Beside), &[Vec<f64>; 7])| {
         let what = ["nothing", "3,500 creates a second", "those, their sweeping, and a new edge"][*beside as usize];
         let mut row = vec![server.peer.name(study.machine), what.to_owned()];
         row.extend(own.iter().map(|values| middle(values)));
         let bound = Bound::AtMost(if *beside == Beside::Nothing { f64::INFINITY } else { 1.0 });
         row.extend([1, 2].map(|at| verdict(&ratios(&own[at], &latencies[0][at]), bound)));
-        row.push(
-            server.metric(r#"shunt_checkpoints_total{outcome="done"}"#).map_or(String::new(), |it| it.to_string()),
-        );
         row
     };
-    let header = [
-        "Server",
-        "Beside",
-        "Median, ms",
-        "p99",
-        "p99.9",
-        "Stolen time, %",
-        "p99 over nginx's",
-        "p99.9 over nginx's",
-        "Checkpoints",
-    ];
+    let header = [&["Server", "Beside"][..], &FIGURES, &["p99 over nginx's", "p99.9 over nginx's"]].concat();
     Ok(format!(
         "{} redirects a second.\n\n{}",
         figure(top_rate / 2.0),
@@ -107,10 +105,14 @@ fn fastest_nginx(study: &Study<'_>) -> Result<(Running, f64)> {
     builds.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).context("there is a build")
 }
 
-/// The median, p99, p99.9, and the share of stolen time.
-fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64) -> Result<[f64; 4]> {
-    let (mut visits, mut creates) =
-        (Visits::uniform(study.links), Creates { made: 0, expire: beside == Beside::Everything });
+/// Returns the [`FIGURES`].
+fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64) -> Result<[f64; 7]> {
+    let (mut visits, mut creates) = (
+        Visits::uniform(study.links),
+        Creates { made: 0, expire: beside == Beside::Everything, latencies_ms: Vec::new() },
+    );
+    let checkpoints = || server.metric(r#"shunt_checkpoints_total{outcome="done"}"#).unwrap_or(0.0);
+    let (checkpoints_before, mut checkpoints_made) = (checkpoints(), 0.0);
     let load = || {
         thread::scope(|scope| {
             let edge = (beside == Beside::Everything).then(|| scope.spawn(|| start_edge(study, server)));
@@ -125,12 +127,13 @@ fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64)
                 }));
                 fixed_rate::run(&mut streams, study.seconds)
             })?;
+            checkpoints_made = checkpoints() - checkpoints_before;
             edge.map(|edge| edge.join().expect("it does not panic")).transpose()
         })
     };
     let (edge, stolen) = study.machine.with_stolen_share(load)?;
+    let sync_seconds = edge.as_ref().map_or(0.0, |(_, seconds)| *seconds);
     if let Some(edge) = edge {
-        edge.await_ready()?;
         drop(edge);
         fs::remove_dir_all(study.files.folder.join("edge"))?;
     }
@@ -138,18 +141,22 @@ fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64)
     thread::sleep(Duration::from_secs(if beside == Beside::Nothing { 0 } else { study.seconds.min(6).into() }));
     server.cpu_once_idle()?;
     let [half, p99, p999] = visits.latency(.., WARM_UP * study.seconds as f32.., [50.0, 99.0, 99.9]);
-    Ok([half, p99, p999, stolen])
+    creates.latencies_ms.sort_by(f64::total_cmp);
+    let creates_p99 = if beside == Beside::Nothing { 0.0 } else { percentile(&creates.latencies_ms, 99.0) };
+    Ok([half, p99, p999, stolen, creates_p99, checkpoints_made, sync_seconds])
 }
 
-/// It stands for another machine, so it gets only the time that the server's core has left.
-fn start_edge(study: &Study<'_>, server: &Running) -> Result<Node> {
+/// It stands for another machine, so it gets only the time that the server's core has left. Also returns how long it takes.
+fn start_edge(study: &Study<'_>, server: &Running) -> Result<(Node, f64)> {
     thread::sleep(Duration::from_secs(study.seconds.into()) / 4);
     let mut idle = study.machine.on_server_core("chrt".as_ref());
     idle.args(["--idle", "0"]).arg(&study.machine.shunt);
-    Node::start(
+    let start = Instant::now();
+    let edge = Node::start(
         idle,
         &study.files.folder.join("edge"),
         free_address()?,
         &[format!("--follow=http://{}", server.control)],
-    )
+    )?;
+    edge.await_ready().map(|()| (edge, start.elapsed().as_secs_f64()))
 }
