@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -15,9 +15,6 @@ use crate::node::{Acting, Node};
 const IDLE: Duration = Duration::from_secs(3600);
 pub(crate) const SEND_TIME: Duration = Duration::from_secs(30);
 const NODES_ONLY: &str = "this needs the cluster key";
-const WARNING_REST: Duration = Duration::from_secs(60);
-/// In that time.
-const MOST_WARNINGS: usize = 60;
 
 impl Node {
     /// Serves a connection for which [`crate::starts_cluster_talk`] holds, on the node's own thread, until it ends.
@@ -67,13 +64,9 @@ impl Node {
         }
     }
 
-    /// For what comes again and again, and must not fill the log.
     pub(crate) fn warn_seldom(&self, warning: String) {
-        let mut recent = self.recent_warnings.lock().expect("no holder panics");
-        recent.retain(|(at, _)| at.elapsed() < WARNING_REST);
-        if recent.len() < MOST_WARNINGS && recent.iter().all(|(_, held)| *held != warning) {
+        if self.recent_warnings.is_due(&warning) {
             tracing::warn!("{warning}");
-            recent.push((Instant::now(), warning));
         }
     }
 }

@@ -1,13 +1,14 @@
 //! One process's part in a cluster, and the thread that plays it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use shunt_clicks::{Clicks, Parcel};
 use shunt_engine::{Freshness, Reader};
 use shunt_primary::Writer;
+use shunt_runtime::Seldom;
 use shunt_snapshot::Hashes;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -64,7 +65,7 @@ pub struct Node {
     pub(crate) edges: Edges,
     pub(crate) hashes: Hashes,
     pub(crate) forwarded: (mpsc::Sender<Stream>, tokio::sync::Mutex<mpsc::Receiver<Stream>>),
-    pub(crate) recent_warnings: Mutex<Vec<(Instant, String)>>,
+    pub(crate) recent_warnings: Seldom,
     pub(crate) credentials_peer: tokio::sync::Mutex<Option<Peer>>,
     max_lag: Option<Duration>,
     runtime: OnceLock<Handle>,

@@ -4,10 +4,12 @@
 pub mod background;
 mod memory;
 pub mod outbound;
+mod seldom;
 mod stop;
 mod watched;
 
 pub use memory::{memory_limit, usable_memory};
+pub use seldom::Seldom;
 pub use stop::Stop;
 pub use watched::Watched;
 

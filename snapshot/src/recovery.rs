@@ -7,7 +7,7 @@ use crate::disk::Disk;
 use crate::error::Error;
 use crate::frame::{BadHeader, CHANGES, FILE_HEADER_BYTES, FileHeader, Frame, LogId, MARK, PROPOSED, Record, SEAL};
 use crate::names;
-use crate::wal::ROOM_BYTES;
+use crate::wal::room_after;
 
 /// How the newest log file ends.
 pub(crate) struct Tail {
@@ -120,7 +120,7 @@ pub(crate) fn read_file(
 
     // More zeros than are ever written ahead stand where something else was written.
     let room_bytes =
-        file[offset..].iter().rev().take(offset.min(ROOM_BYTES as usize)).take_while(|&&byte| byte == 0).count();
+        file[offset..].iter().rev().take(room_after(offset as u64) as usize).take_while(|&&byte| byte == 0).count();
     let end = file.len() - room_bytes;
     // Unsynced sectors reach the disk in any order, so a good frame after a bad one proves nothing by itself.
     let mut later = (offset + 1..end).filter_map(|at| Frame::decode(&file, header.salt, at));

@@ -13,11 +13,16 @@ use crate::recovery::{Tail, read_file};
 use crate::{names, syncs};
 
 /// Zeros that are written ahead of the frames. A sync over them stores no new length, which nearly halves its time.
-pub(crate) const ROOM_BYTES: u64 = 256 << 10;
+const ROOM_BYTES: u64 = 256 << 10;
 /// For a larger append, writing its bytes twice would cost more than that saves.
 const SMALL_BYTES: u64 = ROOM_BYTES / 8;
 /// The page cache would hold a larger write as one piece, and every sync would then go through all of it.
 const PAGE_BYTES: u64 = 4096;
+
+/// The most zeros that follow `length` bytes of frames. A quiet log stays small.
+pub(crate) fn room_after(length: u64) -> u64 {
+    length.min(ROOM_BYTES)
+}
 
 pub struct Wal {
     disk: Arc<dyn Disk>,
@@ -214,9 +219,9 @@ impl LogFile {
         Ok(())
     }
 
-    /// No more than the file holds already, so that a quiet log stays small. On a full disk the log does without.
+    /// On a full disk the log does without.
     fn make_room(&mut self) {
-        let end = self.length + self.length.min(ROOM_BYTES);
+        let end = self.length + room_after(self.length);
         self.room_end = self.length;
         while self.room_end < end {
             let zeros = &[0; PAGE_BYTES as usize][(self.room_end % PAGE_BYTES) as usize..];

@@ -30,7 +30,7 @@ fn refusal(disk: &TestDisk) -> Error {
 fn a_torn_tail_is_cut_and_writing_goes_on() {
     let (_, _, [_, second, third]) = three_records();
     for length in second..third - SEAL_BYTES {
-        for zeros in [0, 64] {
+        for zeros in [0, 64, 500] {
             let (disk, log, _) = three_records();
             let torn = disk.read(&log).unwrap()[second..length].iter().rposition(|&byte| byte != 0);
             disk.tamper(&log, |bytes| *bytes = [&bytes[..length], &vec![0; zeros]].concat());
@@ -39,7 +39,9 @@ fn a_torn_tail_is_cut_and_writing_goes_on() {
             if zeros > 0 && is_whole {
                 continue;
             }
-            assert_eq!(check(&disk).unwrap().torn_bytes, torn.map_or(0, |last| last + 1));
+            // Zeros are taken for room only as far as the whole frames are long.
+            let excess = (length + zeros).saturating_sub(2 * second);
+            assert_eq!(check(&disk).unwrap().torn_bytes, torn.map_or(0, |last| last + 1).max(excess));
             write(&mut open(&disk), [4], 1).unwrap();
             let store = open(&disk);
             assert_eq!([1, 2, 3, 4].map(|number| version_of(&store, number)), [Some(1), Some(1), None, Some(1)]);

@@ -54,16 +54,12 @@ pub(super) struct State {
 impl Store {
     pub fn open(disk: Arc<dyn Disk>, retention: Retention) -> Result<Self, Error> {
         disk.sync_names()?;
-        let files: Vec<String> = disk.names()?.into_iter().filter(|name| name.ends_with(run::SUFFIX)).collect();
-        let manifest = match FORMAT.read(&*disk, MANIFEST) {
-            Err(Storage::Missing { .. }) if files.is_empty() => {
-                FORMAT.write(&*disk, MANIFEST, &Manifest::default()).map(|()| Manifest::default())?
-            }
-            read => read?,
+        let Manifest { next_sequence, runs } = match read_manifest(&*disk)? {
+            Some(manifest) => manifest,
+            None => FORMAT.write(&*disk, MANIFEST, &Manifest::default()).map(|()| Manifest::default())?,
         };
-        let Manifest { next_sequence, runs } = manifest;
         let named: hashbrown::HashSet<String> = runs.iter().map(Facts::name).collect();
-        files.iter().filter(|name| !named.contains(*name)).for_each(|name| _ = disk.remove(name));
+        run_files(&*disk)?.iter().filter(|name| !named.contains(*name)).for_each(|name| _ = disk.remove(name));
         let next_id = AtomicU64::new(runs.iter().map(|facts| facts.id + 1).max().unwrap_or(1));
         let runs = runs.into_iter().map(|facts| Run::new(Arc::clone(&disk), facts)).collect();
         let state = Mutex::new(State { runs, held: Vec::new(), next_sequence });
@@ -196,12 +192,7 @@ impl Sink for StoreSink {
 /// Reads every cell in the data directory `data`, and changes nothing. A server may be running on it.
 pub fn check(data: &Path) -> Vec<Storage> {
     let Ok(disk) = Directory::new(&folder_in(data, "store")).map(Arc::new) else { return Vec::new() };
-    let has_no_run = || disk.list().is_ok_and(|names| !names.iter().any(|name| name.ends_with(run::SUFFIX)));
-    let runs = || match FORMAT.read::<Manifest>(&*disk, MANIFEST) {
-        // A first start makes the folder, and then the manifest.
-        Err(Storage::Missing { .. }) if has_no_run() => Ok(Vec::new()),
-        read => read.map(|manifest| manifest.runs),
-    };
+    let runs = || read_manifest(&*disk).map(|manifest| manifest.unwrap_or_default().runs);
     let read_all = |facts: Facts| {
         let run = Run::new(disk.clone(), facts);
         let mut reader = Reader::new(&run)?;
@@ -211,6 +202,18 @@ pub fn check(data: &Path) -> Vec<Storage> {
     let is_replaced = |id| runs().is_ok_and(|runs| runs.iter().all(|facts| facts.id != id));
     let fault = |facts: Facts| read_all(facts).err().filter(|_| !is_replaced(facts.id));
     runs().map_or_else(|error| vec![error], |runs| runs.into_iter().filter_map(fault).collect())
+}
+
+fn run_files(disk: &dyn Disk) -> Result<Vec<String>, Storage> {
+    Ok(disk.names()?.into_iter().filter(|name| name.ends_with(run::SUFFIX)).collect())
+}
+
+/// `None` for a store that is being made: a first start makes the folder, and then the manifest.
+fn read_manifest(disk: &dyn Disk) -> Result<Option<Manifest>, Storage> {
+    match FORMAT.read(disk, MANIFEST) {
+        Err(Storage::Missing { .. }) if run_files(disk)?.is_empty() => Ok(None),
+        read => read.map(Some),
+    }
 }
 
 #[cfg(test)]

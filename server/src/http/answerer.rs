@@ -89,43 +89,47 @@ impl Answerer {
         } else if self.freshness == Freshness::Incomplete {
             Page::SYNCING
         } else {
-            'page: {
-                let start = out.len();
-                let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
-                let (visit, now) = (&request.visit, self.unix_seconds);
-                let (outcome, hit) = match self.setup.pager.as_ref().filter(|_| self.is_wary) {
-                    None => self.resolver.resolve(view, visit, aim, now, out, write_head),
-                    Some(pager) => {
-                        let resident = (view, |bytes: &[u8]| pager.has(bytes));
-                        match self.resolver.resolve_resident(resident, visit, aim, now, out, write_head) {
-                            Some(resolved) => resolved,
-                            None if pager.take_unreadable() => break 'page Page::DAMAGED,
-                            None => return None,
-                        }
+            let start = out.len();
+            let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
+            let (visit, now) = (&request.visit, self.unix_seconds);
+            let (outcome, hit) = match self.setup.pager.as_ref().filter(|_| self.is_wary) {
+                None => self.resolver.resolve(view, visit, aim, now, out, write_head),
+                Some(pager) => {
+                    let resident = (view, |bytes: &[u8]| pager.has(bytes));
+                    match self.resolver.resolve_resident(resident, visit, aim, now, out, write_head) {
+                        Some(resolved) => resolved,
+                        None if pager.take_unreadable() => return Some(self.answer_unreadable(request, out)),
+                        None => return None,
                     }
-                };
-                match outcome {
-                    Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
-                        answer::end_head(request.persistence, out);
-                        return Some((place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click)));
-                    }
-                    Outcome::Damaged(_) => Page::DAMAGED,
-                    _ if !reads => {
-                        out.truncate(start);
-                        Page::METHOD
-                    }
-                    Outcome::Gone => Page::GONE.with(&self.setup.pages.gone),
-                    Outcome::Disabled => Page::GONE.with(&self.setup.pages.disabled),
-                    Outcome::TooLong => Page::TOO_LONG,
-                    Outcome::NotFound | Outcome::Redirect(_) => {
-                        counted = Counted::Miss;
-                        Page::NOT_FOUND.with(&self.setup.pages.not_found)
-                    }
+                }
+            };
+            match outcome {
+                Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
+                    answer::end_head(request.persistence, out);
+                    return Some((place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click)));
+                }
+                Outcome::Damaged(_) => Page::DAMAGED,
+                _ if !reads => {
+                    out.truncate(start);
+                    Page::METHOD
+                }
+                Outcome::Gone => Page::GONE.with(&self.setup.pages.gone),
+                Outcome::Disabled => Page::GONE.with(&self.setup.pages.disabled),
+                Outcome::TooLong => Page::TOO_LONG,
+                Outcome::NotFound | Outcome::Redirect(_) => {
+                    counted = Counted::Miss;
+                    Page::NOT_FOUND.with(&self.setup.pages.not_found)
                 }
             }
         };
         self.answers.page(&page, request.method != Method::Head, request.persistence, out);
         Some((page.place, counted))
+    }
+
+    #[cold]
+    fn answer_unreadable(&self, request: &Request<'_>, out: &mut Vec<u8>) -> (usize, Counted<'static>) {
+        self.answers.page(&Page::DAMAGED, request.method != Method::Head, request.persistence, out);
+        (Page::DAMAGED.place, Counted::Nothing)
     }
 
     /// The key authorization of RFC 8555. It is of use only to the holder of the account's key.

@@ -9,12 +9,12 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 use rtrb::{Consumer, Producer, RingBuffer};
 use rustix::event::{EventfdFlags, eventfd};
 use shunt_engine::View;
+use shunt_runtime::Seldom;
 
 use self::kernel::Page;
 use crate::context::Now;
@@ -29,7 +29,7 @@ const SEEN: usize = 2048;
 const EPOCH_US: u64 = 50_000;
 /// How long a table is mistrusted that was read in whole, once one of its pages is missed.
 const WARY_US: u64 = 10_000_000;
-const TOLD_EVERY: Duration = Duration::from_secs(60);
+const UNREADABLE: &str = "the disk cannot read a page of the table; `shunt check` names the file";
 
 /// One worker's.
 pub struct Pager {
@@ -150,7 +150,7 @@ impl Pager {
 }
 
 fn fetch(mut queue: Consumer<Page>, mut failures: Producer<Page>, fetched: &Fetched) {
-    let mut told: Option<Instant> = None;
+    static TOLD: Seldom = Seldom::new();
     while !queue.is_abandoned() {
         let pages: ArrayVec<Page, DEPTH> = std::iter::from_fn(|| queue.pop().ok()).take(DEPTH).collect();
         if pages.is_empty() {
@@ -159,9 +159,8 @@ fn fetch(mut queue: Consumer<Page>, mut failures: Producer<Page>, fetched: &Fetc
         }
         pages.iter().for_each(|page| page.start_reading());
         for &page in pages.iter().filter(|page| !page.await_read()) {
-            if told.is_none_or(|told| told.elapsed() >= TOLD_EVERY) {
-                tracing::error!("the disk cannot read a page of the table; `shunt check` names the file");
-                told = Some(Instant::now());
+            if TOLD.is_due(UNREADABLE) {
+                tracing::error!("{UNREADABLE}");
             }
             // One that does not fit is asked for again.
             _ = failures.push(page);

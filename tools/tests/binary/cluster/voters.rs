@@ -205,6 +205,7 @@ fn a_voter_that_lost_its_disk_has_no_vote_until_a_majority_lets_it_in() {
     cluster.alias(1, "after");
     assert_eq!(cluster[1].visit("/on-a-and-b"), SERVED);
     let [log, cluster] = ["log\n", "cluster\n"].map(|name| priorities(cluster[1].pid(), name));
+    assert_eq!(log.len(), 1);
     assert_eq!(log, cluster, "taking a copy leaves the log's priority as it was");
 }
 
