@@ -55,22 +55,21 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         servers.push(server);
     }
 
-    let (mut figures, mut pages_per_second) = ([const { [const { Vec::new() }; 6] }; 3], 0.0);
+    let mut figures = [const { [const { Vec::new() }; 6] }; 3];
     for round in 1..=study.rounds as usize {
         eprintln!("cold links, round {round} of {}", study.rounds);
         for at in [round % 2, 1 - round % 2, CONTROL] {
             let (server, other) = (&servers[at % 2], &servers[1 - at % 2]);
             // The other's scrub must not run in this one's turn.
             other.process.pause(true)?;
-            let reader = (at == CONTROL).then(|| read_pages(study, pages_per_second)).transpose()?;
+            let [.., pages_over_limit, _] = &figures[1];
+            let reader = pages_over_limit.last().filter(|_| at == CONTROL);
+            let reader = reader.map(|&per_second| read_pages(study, per_second)).transpose()?;
             let pages_before = server.metric("shunt_cold_pages_total")?;
             let (visits, stolen) = study.machine.with_stolen_share(|| visit(study, server, study.seconds))?;
             let pages = (server.metric("shunt_cold_pages_total")? - pages_before) / f64::from(study.seconds);
             reader.map(|reader| reader.join().expect("it does not panic")).transpose()?;
             other.process.pause(false)?;
-            if at == 1 {
-                pages_per_second = pages;
-            }
             let settled = study.seconds as f32 / 10.0;
             let [hot, others] =
                 [0..HOT_LINKS, HOT_LINKS..u32::MAX].map(|it| visits.latency(it, settled.., [50.0, 99.0]));

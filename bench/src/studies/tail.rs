@@ -66,7 +66,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         let variables = if beside == Beside::Everything { variables } else { &[] };
         servers.push((study.start(Peer::Shunt(Driver::Uring), &data, variables)?, beside));
     }
-    let mut latencies = vec![[const { Vec::new() }; 7]; servers.len()];
+    let mut latencies = vec![[const { Vec::new() }; FIGURES.len()]; servers.len()];
     for round in 1..=study.rounds {
         eprintln!("the tail, round {round} of {}", study.rounds);
         let mut order: Vec<_> = servers.iter().zip(&mut latencies).collect();
@@ -76,7 +76,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         }
     }
 
-    let row = |((server, beside), own): (&(Running, Beside), &[Vec<f64>; 7])| {
+    let row = |((server, beside), own): (&(Running, Beside), &[Vec<f64>; FIGURES.len()])| {
         let what = ["nothing", "3,500 creates a second", "those, their sweeping, and a new edge"][*beside as usize];
         let mut row = vec![server.peer.name(study.machine), what.to_owned()];
         row.extend(own.iter().map(|values| middle(values)));
@@ -106,32 +106,29 @@ fn fastest_nginx(study: &Study<'_>) -> Result<(Running, f64)> {
 }
 
 /// Returns the [`FIGURES`].
-fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64) -> Result<[f64; 7]> {
+fn measure(study: &Study<'_>, server: &Running, beside: Beside, per_second: f64) -> Result<[f64; FIGURES.len()]> {
     let (mut visits, mut creates) = (
         Visits::uniform(study.links),
         Creates { made: 0, expire: beside == Beside::Everything, latencies_ms: Vec::new() },
     );
     let checkpoints = || server.metric(r#"shunt_checkpoints_total{outcome="done"}"#).unwrap_or(0.0);
-    let (checkpoints_before, mut checkpoints_made) = (checkpoints(), 0.0);
+    let checkpoints_before = checkpoints();
     let load = || {
-        thread::scope(|scope| {
-            let edge = (beside == Beside::Everything).then(|| scope.spawn(|| start_edge(study, server)));
-            study.machine.as_client(|| {
-                let mut streams = vec![visits.stream(server.address, per_second, CONNECTIONS)];
-                let (address, per_second) = (server.control, CREATES_PER_SECOND);
-                streams.extend((beside != Beside::Nothing).then_some(Stream {
-                    address,
-                    per_second,
-                    connections: WRITERS,
-                    traffic: &mut creates,
-                }));
-                fixed_rate::run(&mut streams, study.seconds)
-            })?;
-            checkpoints_made = checkpoints() - checkpoints_before;
-            edge.map(|edge| edge.join().expect("it does not panic")).transpose()
-        })
+        let mut streams = vec![visits.stream(server.address, per_second, CONNECTIONS)];
+        streams.extend((beside != Beside::Nothing).then_some(Stream {
+            address: server.control,
+            per_second: CREATES_PER_SECOND,
+            connections: WRITERS,
+            traffic: &mut creates,
+        }));
+        fixed_rate::run(&mut streams, study.seconds)
     };
-    let (edge, stolen) = study.machine.with_stolen_share(load)?;
+    let (stolen, checkpoints_made, edge) = thread::scope(|scope| {
+        let edge = (beside == Beside::Everything).then(|| scope.spawn(|| start_edge(study, server)));
+        let ((), stolen) = study.machine.with_stolen_share(|| study.machine.as_client(load))?;
+        let checkpoints_made = checkpoints() - checkpoints_before;
+        anyhow::Ok((stolen, checkpoints_made, edge.map(|edge| edge.join().expect("it does not panic")).transpose()?))
+    })?;
     let sync_seconds = edge.as_ref().map_or(0.0, |(_, seconds)| *seconds);
     if let Some(edge) = edge {
         drop(edge);
@@ -158,5 +155,5 @@ fn start_edge(study: &Study<'_>, server: &Running) -> Result<(Node, f64)> {
         free_address()?,
         &[format!("--follow=http://{}", server.control)],
     )?;
-    edge.await_ready().map(|()| (edge, start.elapsed().as_secs_f64()))
+    study.machine.as_client(|| edge.await_ready()).map(|()| (edge, start.elapsed().as_secs_f64()))
 }
