@@ -34,16 +34,21 @@ pub fn ratios(above: &[f64], below: &[f64]) -> Vec<f64> {
     above.iter().zip(below).map(|(above, below)| above / below).collect()
 }
 
-/// The median and range, and whether the median misses the bound.
-pub fn verdict(values: &[f64], bound: Bound) -> String {
+/// The median and range.
+pub fn spread(values: &[f64]) -> String {
     let Some(middle) = median(values) else { return "not run".into() };
     let (low, high) = values.iter().fold((middle, middle), |(low, high), &value| (low.min(value), high.max(value)));
     let range = if values.len() > 1 { format!(" ({} to {})", figure(low), figure(high)) } else { String::new() };
-    let met = match bound {
+    figure(middle) + &range
+}
+
+/// The [`spread`], and whether the median misses the bound, if there is one.
+pub fn verdict(values: &[f64], bound: impl Into<Option<Bound>>) -> String {
+    let is_met = median(values).zip(bound.into()).is_none_or(|(middle, bound)| match bound {
         Bound::AtLeast(least) => middle >= least,
         Bound::AtMost(most) => middle <= most,
-    };
-    format!("{}{range}{}", figure(middle), if met { "" } else { ", **missed**" })
+    });
+    spread(values) + if is_met { "" } else { ", **missed**" }
 }
 
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {

@@ -4,7 +4,7 @@ use shunt_server::Driver;
 
 use crate::cluster::{ManyEdges, Replication};
 use crate::creates::Creates;
-use crate::figures::{Bound, figure, median, middle, ratios, table, verdict};
+use crate::figures::{Bound, figure, median, middle, ratios, spread, table, verdict};
 use crate::load::Work;
 use crate::peer::Peer;
 use crate::run::{PeerResults, Plan, Results};
@@ -138,7 +138,7 @@ fn starts(results: &Results) -> String {
 fn clicks(results: &Results) -> String {
     let rows = results.clicks.iter().map(|cost| {
         let share = |shed: f64| format!("{:.1}%", 100.0 * shed / (cost.clicks + cost.shed_totals));
-        let whole = verdict(&cost.nanoseconds, Bound::AtMost(f64::INFINITY));
+        let whole = spread(&cost.nanoseconds);
         let background = figure(cost.background_nanoseconds);
         vec![
             cost.work.title().into(),

@@ -79,7 +79,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
     let mut rows = Vec::new();
     for (at, (own, name)) in figures.iter().zip(NAMES).enumerate() {
         let mut row: Vec<String> = [name.to_owned()].into_iter().chain(own.iter().map(|it| middle(it))).collect();
-        row.push(verdict(&ratios(&own[1], &figures[0][1]), Bound::AtMost(if at == 1 { 2.0 } else { f64::INFINITY })));
+        row.push(verdict(&ratios(&own[1], &figures[0][1]), (at == 1).then_some(Bound::AtMost(2.0))));
         row.push(servers[at % 2].process.workers_major_faults()?.to_string());
         rows.push(row);
     }

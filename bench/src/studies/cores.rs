@@ -15,7 +15,7 @@ use shunt_server::{Arrival, Connection, Context, Now, Protocol, Redirects, Setup
 use shunt_snapshot::{Directory, Store};
 
 use super::Study;
-use crate::figures::{Bound, middle, ratios, table, verdict};
+use crate::figures::{middle, ratios, spread, table};
 use crate::load::{Load, Work};
 
 /// Reads in a round, of 16 requests each.
@@ -53,12 +53,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
             }
         }
         let [[one_cost, one_rate], [two_cost, two_rate]] = &figures;
-        rows.push(vec![
-            name.to_owned(),
-            middle(one_cost),
-            middle(two_cost),
-            verdict(&ratios(two_rate, one_rate), Bound::AtLeast(0.0)),
-        ]);
+        rows.push(vec![name.to_owned(), middle(one_cost), middle(two_cost), spread(&ratios(two_rate, one_rate))]);
     }
     Ok(table(&["Work", "A worker's CPU ns for each: one core", "two", "Rate on two, times one"], rows.into_iter()))
 }

@@ -73,12 +73,15 @@ pub fn run(study: &Study<'_>, plot_file: &Path) -> Result<String> {
     plot::draw_growth(&panels, plot_file)?;
     let rows = sizes[0].figures.iter().map(|&(name, _)| {
         let values = sizes.iter().map(|size| median(size.get(name)).map_or(String::new(), figure));
-        let most = match name {
-            "start to first redirect, ms" => 3.0,
-            "pipelined 16, CPU µs" => 1.5,
-            _ => f64::INFINITY,
+        let bound = match name {
+            "start to first redirect, ms" => Some(Bound::AtMost(3.0)),
+            "pipelined 16, CPU µs" => Some(Bound::AtMost(1.5)),
+            // Linear, and the same rate, to within the noise of a tenth.
+            "import, s" => Some(Bound::AtMost(1.1 * counts[2] as f64 / counts[0] as f64)),
+            _ if name.starts_with("creates a second") => Some(Bound::AtLeast(0.9)),
+            _ => None,
         };
-        let growth = verdict(&ratios(sizes[2].get(name), sizes[0].get(name)), Bound::AtMost(most));
+        let growth = verdict(&ratios(sizes[2].get(name), sizes[0].get(name)), bound);
         [name.to_owned()].into_iter().chain(values).chain([growth]).collect()
     });
     let [small, medium, large] = counts.map(|count| count.to_string());

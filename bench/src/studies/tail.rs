@@ -80,7 +80,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         let what = ["nothing", "3,500 creates a second", "those, their sweeping, and a new edge"][*beside as usize];
         let mut row = vec![server.peer.name(study.machine), what.to_owned()];
         row.extend(own.iter().map(|values| middle(values)));
-        let bound = Bound::AtMost(if *beside == Beside::Nothing { f64::INFINITY } else { 1.0 });
+        let bound = (*beside != Beside::Nothing).then_some(Bound::AtMost(1.0));
         row.extend([1, 2].map(|at| verdict(&ratios(&own[at], &latencies[0][at]), bound)));
         row
     };

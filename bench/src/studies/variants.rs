@@ -7,7 +7,7 @@ use shunt_server::Driver;
 
 use super::Study;
 use crate::creates::{BATCH, post_links};
-use crate::figures::{Bound, middle, ratios, table, verdict};
+use crate::figures::{middle, ratios, spread, table};
 use crate::load::{Load, Work};
 use crate::machine::Machine;
 use crate::peer::{Files, Peer};
@@ -72,7 +72,7 @@ pub fn run(study: &Study<'_>, arguments: &Arguments) -> Result<String> {
     let row = |(at, name): (usize, &&str)| {
         let cell = |(_, figures): &(String, Vec<Vec<f64>>)| match at {
             0 => middle(&figures[0]),
-            _ => format!("× {}", verdict(&ratios(&figures[at], &figures[0]), Bound::AtLeast(0.0))),
+            _ => format!("× {}", spread(&ratios(&figures[at], &figures[0]))),
         };
         [name.to_string()].into_iter().chain(columns.iter().map(cell)).collect()
     };
