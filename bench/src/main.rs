@@ -81,6 +81,8 @@ enum Command {
     Tail,
     /// One client's latency, idle CPU and idle connections
     Quiet,
+    /// A rebalance from one group to three, and a partial edge's cached hits
+    Groups,
     /// The engine and the connection code on one core and on two
     Cores,
     /// Time, memory and disk against the number of links; needs 400 bytes of disk for each
@@ -106,6 +108,7 @@ fn main() -> Result<()> {
         Some(Command::Stack(stack)) => return stack::serve(stack),
         None => ("results", 1_000_000, 3),
         Some(Command::Tail) => ("tail", 1_000_000, 15),
+        Some(Command::Groups) => ("groups", 1_000_000, 3),
         Some(Command::Quiet) => ("quiet", 1_000_000, 3),
         Some(Command::Cores) => ("cores", 1_000_000, 3),
         Some(Command::Scale) => ("scale", 100_000_000, 3),
@@ -123,6 +126,7 @@ fn main() -> Result<()> {
     let tables = match &arguments.command {
         Some(Command::Variants(variants)) => studies::variants::run(&study, variants)?,
         Some(Command::Tail) => studies::tail::run(&study)?,
+        Some(Command::Groups) => studies::groups::run(&study)?,
         Some(Command::Quiet) => studies::quiet::run(&study)?,
         Some(Command::Cores) => studies::cores::run(&study)?,
         Some(Command::Scale) => studies::scale::run(&study, &plot_file)?,

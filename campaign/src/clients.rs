@@ -10,7 +10,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::history::{Alias, Operation, Outcome, Request};
-use crate::lab::{ADMIN_KEY, Answer, Lab, NAMES, await_that};
+use crate::lab::{ADMIN_KEY, Answer, Lab, await_that};
+use crate::layout::NAMES;
 
 const PAUSE: Duration = Duration::from_millis(25);
 /// The checker's time grows steeply with the requests in doubt on one alias.
@@ -33,7 +34,11 @@ pub struct Seen {
     pub operations: Vec<Operation>,
     /// Each code, with its target's number.
     pub minted: Vec<(String, u64)>,
+    /// Retries while a region was away, each of which may have made a link in another group.
+    pub excused: usize,
     pub redirects: u64,
+    /// With 503, for a link of a region that was away.
+    pub refusals: u64,
     /// Those that may have been clicks.
     pub visits: u64,
     pub violations: Vec<String>,
@@ -55,7 +60,7 @@ impl<'a> Clients<'a> {
         };
         let (alias_key, mint_key) = (new_key()?, new_key()?);
         send(&alias_key, "POST /v1/links", json!({"alias": "landmark", "long_url": LANDMARK}))?;
-        for at in 0..NAMES.len() {
+        for at in lab.layout.nodes() {
             await_that("the first link", || {
                 lab.call(at, "", "HEAD /landmark", None, &Value::Null).ok().filter(|it| it.status == 302)
             })?;
@@ -65,20 +70,20 @@ impl<'a> Clients<'a> {
     }
 
     pub fn start<'s>(&'s self, scope: &'s Scope<'s, '_>, seed: u64) {
-        for at in 0..NAMES.len() {
+        for at in self.lab.layout.nodes() {
             let mut rng = Rng::with_seed(seed ^ at as u64);
             scope.spawn(move || self.repeat(|| self.fight(at, &mut rng)));
             scope.spawn(move || self.repeat(|| self.mint(at)));
             scope.spawn(move || self.repeat(|| self.visit(at)));
         }
         let (mut rng, mut most) = (Rng::with_seed(seed), 0);
-        scope.spawn(move || self.repeat(|| self.watch_figures(rng.usize(..NAMES.len()), &mut most)));
+        scope.spawn(move || self.repeat(|| self.watch_figures(rng.usize(self.lab.layout.nodes()), &mut most)));
     }
 
     fn repeat(&self, mut step: impl FnMut()) {
         while !self.is_done.load(Ordering::Relaxed) {
             step();
-            sleep(PAUSE);
+            sleep(PAUSE * self.lab.layout.regions().end.pow(2) as u32 / 2 + PAUSE / 2);
         }
     }
 
@@ -119,17 +124,21 @@ impl<'a> Clients<'a> {
 
     /// It tries one node after another with the same key, until one answers. That one must then serve the link.
     fn mint(&self, first: usize) {
-        let (number, mut nodes) = (self.numbers.fetch_add(1, Ordering::Relaxed), (0..NAMES.len()).cycle().skip(first));
+        let (number, mut nodes) =
+            (self.numbers.fetch_add(1, Ordering::Relaxed), self.lab.layout.nodes().cycle().skip(first));
         let (once, body) = (number.to_string(), json!({"long_url": target(number)}));
+        let (outages, mut tries) = (self.lab.outages.load(Ordering::SeqCst), 0);
         let made = await_that("a minted link", || {
+            tries += 1;
             let at = nodes.next()?;
             let life = self.lab.lives[at].load(Ordering::SeqCst);
             let answer = self.lab.call(at, &self.mint_key, "POST /v1/links", Some(&once), &body).ok()?;
             Some((at, life, answer.json["code"].as_str().filter(|_| answer.status == 201)?.to_owned()))
         });
+        self.seen().excused += if self.has_had_outage(outages) { tries - 1 } else { 0 };
         match made {
             Ok((at, life, code)) => {
-                self.expect_redirect(at, life, &code, &target(number));
+                self.expect_redirect(at, [life, outages], &code, &target(number));
                 self.seen().minted.push((code, number));
             }
             Err(error) => self.seen().violations.push(error.to_string()),
@@ -140,15 +149,21 @@ impl<'a> Clients<'a> {
         let life = self.lab.lives[at].load(Ordering::SeqCst);
         if life.is_multiple_of(2) {
             self.seen().visits += 1;
-            self.expect_redirect(at, life, "landmark", LANDMARK);
+            self.expect_redirect(at, [life, self.lab.outages.load(Ordering::SeqCst)], "landmark", LANDMARK);
         }
     }
 
-    /// Unless the node has been killed or frozen since it was at `life`.
-    fn expect_redirect(&self, at: usize, life: u64, code: &str, target: &str) {
+    fn has_had_outage(&self, since: u64) -> bool {
+        !since.is_multiple_of(2) || since != self.lab.outages.load(Ordering::SeqCst)
+    }
+
+    /// Unless the node has been killed or frozen since it was at `life`. While a region is away, 503 will do.
+    fn expect_redirect(&self, at: usize, [life, outages]: [u64; 2], code: &str, target: &str) {
         let answer = self.lab.get(at, &format!("/{code}")).map(|answer| (answer.status, answer.location));
         if answer.as_ref().is_ok_and(|(status, location)| *status == 302 && location == target) {
             self.seen().redirects += 1;
+        } else if answer.as_ref().is_ok_and(|(status, _)| *status == 503) && self.has_had_outage(outages) {
+            self.seen().refusals += 1;
         } else if life.is_multiple_of(2) && life == self.lab.lives[at].load(Ordering::SeqCst) {
             self.seen().violations.push(format!("`{}` failed a redirect of /{code}: {answer:?}", NAMES[at]));
         }

@@ -1,4 +1,4 @@
-//! What can go wrong. Each fault checks that it has had its effect, and is over when it returns.
+//! What can go wrong in one group. Each fault checks that it has had its effect, and is over when it returns.
 
 use std::fs;
 use std::sync::atomic::Ordering;
@@ -10,7 +10,8 @@ use fastrand::Rng;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use serde_json::json;
 
-use crate::lab::{ADMIN_KEY, CONTROL_PORT, EDGES, Lab, NAMES, VOTERS, await_that, host};
+use crate::lab::{ADMIN_KEY, CONTROL_PORT, Lab, await_that};
+use crate::layout::{NAMES, voters};
 
 const HOUR: i64 = 3600;
 
@@ -37,22 +38,22 @@ pub enum Fault {
 impl Fault {
     /// Returns how long writes paused at each death of the leader.
     pub fn inject(self, lab: &Lab, rng: &mut Rng) -> Result<Vec<Duration>> {
-        let leader = lab.leader()?;
-        let (follower, any) = ((leader + rng.usize(1..3)) % 3, rng.usize(..NAMES.len()));
+        let leader = lab.leader(0)?;
+        let (follower, any) = ((leader + rng.usize(1..3)) % 3, rng.usize(lab.layout.nodes()));
         let (either, is_inward) = (if rng.bool() { leader } else { follower }, rng.bool());
         let (span, mut pauses) = (Duration::from_millis(rng.u64(200..1500)), Vec::new());
         match self {
             Self::KillLeader => pauses.push(fail_over(lab, leader)?),
-            Self::TwoFailovers => pauses.extend([fail_over(lab, leader)?, fail_over(lab, lab.leader()?)?]),
+            Self::TwoFailovers => pauses.extend([fail_over(lab, leader)?, fail_over(lab, lab.leader(0)?)?]),
             Self::KillAny => {
                 lab.kill(any)?;
                 sleep(span);
                 lab.start(any)?;
             }
             Self::KillAllVoters => {
-                VOTERS.into_iter().try_for_each(|at| lab.kill(at))?;
+                voters(0).try_for_each(|at| lab.kill(at))?;
                 sleep(span);
-                VOTERS.into_iter().try_for_each(|at| lab.start(at))?;
+                voters(0).try_for_each(|at| lab.start(at))?;
             }
             Self::FreezeLeader => {
                 lab.freeze(leader, true)?;
@@ -77,7 +78,7 @@ impl Fault {
             }
             Self::FullDisk => fill_disk(lab, if is_inward { leader } else { any }, leader, follower)?,
             Self::ClockJump => jump_clock(lab, either, rng.i64(1..6) * if is_inward { HOUR } else { -HOUR })?,
-            Self::EdgeAcrossCheckpoint => cut_off_edge(lab, rng.usize(EDGES), leader)?,
+            Self::EdgeAcrossCheckpoint => cut_off_edge(lab, rng.usize(lab.layout.edges()), leader)?,
             Self::WipeVoter => wipe(lab, either)?,
             Self::HandOver => {
                 let to = json!({"to": NAMES[follower]});
@@ -91,10 +92,11 @@ impl Fault {
 
 fn write(lab: &Lab, through: usize, links: usize) -> bool {
     let links = json!({"links": vec![json!({"long_url": format!("https://filler.example/{:0400}", 0)}); links]});
-    lab.call(through, ADMIN_KEY, "POST /v1/links/batch", None, &links).is_ok_and(|answer| answer.status == 200)
+    let answer = lab.call(through, ADMIN_KEY, "POST /v1/links/batch", None, &links);
+    answer.is_ok_and(|answer| answer.json["results"][0]["status"] == 201)
 }
 
-fn await_write(lab: &Lab, through: usize) -> Result<()> {
+pub fn await_write(lab: &Lab, through: usize) -> Result<()> {
     await_that(&format!("a write through `{}`", NAMES[through]), || write(lab, through, 1).then_some(()))
 }
 
@@ -102,10 +104,10 @@ fn await_unready(lab: &Lab, at: usize) -> Result<()> {
     await_that("the fault's effect", || lab.get(at, "/readyz").ok().filter(|answer| answer.status != 200)).map(drop)
 }
 
-fn fail_over(lab: &Lab, leader: usize) -> Result<Duration> {
+pub fn fail_over(lab: &Lab, leader: usize) -> Result<Duration> {
     let death = Instant::now();
     lab.kill(leader)?;
-    await_write(lab, (leader + 1) % 3)?;
+    await_write(lab, leader / 3 * 3 + (leader + 1) % 3)?;
     let pause = death.elapsed();
     lab.start(leader).map(|()| pause)
 }
@@ -119,11 +121,11 @@ fn partition(
     meanwhile: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     inward.map_or(Ok(()), |rule| lab.drop_packets(at, rule))?;
-    for (other, rule) in (0..NAMES.len()).filter(|&other| other != at).filter_map(|other| Some((other, outward?))) {
-        lab.drop_packets(other, &format!("ip saddr {} {rule}", host(at)))?;
+    for (other, rule) in lab.layout.nodes().filter(|&other| other != at).filter_map(|other| Some((other, outward?))) {
+        lab.drop_packets(other, &format!("ip saddr {} {rule}", lab.layout.host(at)))?;
     }
     let outcome = meanwhile();
-    (0..NAMES.len()).try_for_each(|at| lab.heal(at)).and(outcome)
+    lab.layout.nodes().try_for_each(|at| lab.heal(at)).and(outcome)
 }
 
 fn fill_disk(lab: &Lab, at: usize, leader: usize, follower: usize) -> Result<()> {
@@ -145,7 +147,7 @@ fn jump_clock(lab: &Lab, at: usize, seconds: i64) -> Result<()> {
     let hour = |at| lab.get(at, "/_/ready").ok().and_then(|answer| Some(answer.date.split(':').next()?.to_owned()));
     for (offset, is_apart) in [(seconds, true), (0, false)] {
         lab.set_clock(at, offset)?;
-        await_that("the clock's jump", || ((hour(at)? != hour(EDGES.start)?) == is_apart).then_some(()))?;
+        await_that("the clock's jump", || ((hour(at)? != hour(lab.layout.edges().start)?) == is_apart).then_some(()))?;
         await_write(lab, at)?;
     }
     Ok(())

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
@@ -14,22 +13,25 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// `d` follows `a`, and `e` follows `d`.
-pub const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
-pub const VOTERS: Range<usize> = 0..3;
-pub const EDGES: Range<usize> = 3..5;
+use crate::distance::{self, Distance};
+use crate::layout::{Layout, NAMES, voters};
+
 pub const ADMIN_KEY: &str = "campaign-admin-key";
 pub const CONTROL_PORT: u16 = 8081;
 const PATIENCE: Duration = Duration::from_secs(60);
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 
 pub struct Lab {
+    pub layout: Layout,
+    distance: Option<Distance>,
     binary: PathBuf,
     logs: PathBuf,
     is_planted: bool,
-    processes: [Mutex<Option<Child>>; 5],
+    processes: [Mutex<Option<Child>>; NAMES.len()],
     /// Odd while a node is down or frozen on purpose. It counts up, so a client can tell that it was in between.
-    pub lives: [AtomicU64; 5],
+    pub lives: [AtomicU64; NAMES.len()],
+    /// The same, while a whole region is down or cut off.
+    pub outages: AtomicU64,
     agent: ureq::Agent,
     folder: TempDir,
 }
@@ -41,8 +43,9 @@ pub struct Answer {
     pub json: Value,
 }
 
-pub fn host(at: usize) -> String {
-    format!("10.77.0.{}", 11 + at)
+/// The clients' address in that region.
+fn gateway(region: usize) -> String {
+    format!("10.77.{region}.1")
 }
 
 fn shell(line: &str) -> Result<()> {
@@ -67,24 +70,26 @@ pub fn await_that<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<
 }
 
 impl Lab {
-    pub fn build(binary: &Path, logs: &Path, is_planted: bool) -> Result<Self> {
+    pub fn build(layout: Layout, binary: &Path, logs: &Path, is_planted: bool) -> Result<Self> {
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         let agent = config.timeout_global(Some(REQUEST_TIME)).max_idle_connections(0).build().into();
         let binary = binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
-        let (processes, lives) = Default::default();
-        let lab = Self { binary, logs: logs.into(), is_planted, processes, lives, agent, folder: TempDir::new()? };
+        let ((processes, lives, outages), folder) = (Default::default(), TempDir::new()?);
+        let distance = (layout == Layout::Regions).then(Distance::start).transpose()?;
+        let lab =
+            Self { layout, distance, binary, logs: logs.into(), is_planted, processes, lives, outages, agent, folder };
         fs::create_dir_all(logs).and_then(|()| fs::create_dir_all("/run/netns"))?;
-        let bridge = ["link add name hub type bridge", "address add 10.77.0.1/24 dev hub", "link set dev hub up"];
-        shell("mount -t tmpfs none /run/netns")
-            .and_then(|()| bridge.iter().try_for_each(|it| shell(&format!("ip {it}"))))?;
-        for (at, name) in NAMES.iter().enumerate() {
+        shell("mount -t tmpfs none /run/netns").and_then(|()| lab.lay_regions())?;
+        for (at, name) in layout.nodes().zip(NAMES) {
             fs::create_dir(lab.data(at)).and_then(|()| File::create(lab.log_file(at)))?;
+            let (region, mtu) = (layout.region_of(at), distance::MTU);
             for line in [
                 format!("ip netns add {name}"),
-                format!("ip link add name to-{name} type veth peer name wire netns {name}"),
-                format!("ip link set dev to-{name} master hub up"),
-                format!("ip -n {name} address add {}/24 dev wire", host(at)),
+                format!("ip link add name to-{name} mtu {mtu} type veth peer name wire mtu {mtu} netns {name}"),
+                format!("ip link set dev to-{name} master hub{region} up"),
+                format!("ip -n {name} address add {}/24 dev wire", layout.host(at)),
                 format!("ip -n {name} link set dev wire up"),
+                format!("ip -n {name} route add default via {}", gateway(region)),
                 format!("mount -t tmpfs -o size=512m none {}", lab.data(at).display()),
             ] {
                 shell(&line)?;
@@ -94,6 +99,27 @@ impl Lab {
             lab.start(at)?;
         }
         Ok(lab)
+    }
+
+    /// A bridge for each. What leaves one for another goes the distance.
+    fn lay_regions(&self) -> Result<()> {
+        for region in self.layout.regions() {
+            shell(&format!("ip link add name hub{region} up type bridge"))?;
+            shell(&format!("ip address add {}/24 dev hub{region}", gateway(region)))?;
+            self.distance.iter().try_for_each(|_| shell(&format!("ip rule add iif hub{region} table 77")))?;
+        }
+        if self.distance.is_some() {
+            shell(&format!("ip route add default dev {} table 77", distance::DEVICE))?;
+            let unfiltered = ["all", distance::DEVICE].map(|device| (format!("conf/{device}/rp_filter"), "0"));
+            for (setting, value) in unfiltered.into_iter().chain([("ip_forward".into(), "1")]) {
+                fs::write(format!("/proc/sys/net/ipv4/{setting}"), value)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn cut_off(&self, region: Option<usize>) -> Result<()> {
+        self.distance.as_ref().map(|distance| distance.cut_off(region)).context("there is one region")
     }
 
     pub fn data(&self, at: usize) -> PathBuf {
@@ -120,8 +146,7 @@ impl Lab {
     }
 
     pub fn launch(&self, at: usize) -> Result<()> {
-        let (own, url) = (host(at), |at| format!("http://{}:{CONTROL_PORT}", host(at)));
-        let mut command = Command::new("ip");
+        let (own, mut command) = (self.layout.host(at), Command::new("ip"));
         command
             .args(["netns", "exec", NAMES[at]])
             .arg(&self.binary)
@@ -130,14 +155,12 @@ impl Lab {
         command.args(
             format!("--listen {own}:8080 --control {own}:{CONTROL_PORT} --workers 1 --checkpoint-kb 128").split(' '),
         );
-        match at {
-            3 => command.args(["--follow", &url(0)]),
-            4 => command.args(["--follow", &url(3)]),
-            _ => command.args(VOTERS.map(|peer| format!("--peer={}={}", NAMES[peer], url(peer)))),
-        };
+        command.args(self.layout.flags(at));
         command.env("SHUNT_ADMIN_KEY", ADMIN_KEY).env("SHUNT_CLUSTER_KEY", "campaign-cluster-key");
         command.envs(self.is_planted.then_some(("SHUNT_PLANT_EARLY_ACK", "1")));
-        command.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        command
+            .envs((self.layout == Layout::OneGroup).then_some(("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")));
+        command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
         command
             .env("FAKETIME_TIMESTAMP_FILE", self.data(at).with_extension("clock"))
             .env("FAKETIME_CACHE_DURATION", "1");
@@ -175,7 +198,8 @@ impl Lab {
     pub fn call(&self, at: usize, key: &str, route: &str, once: Option<&str>, body: &Value) -> Result<Answer> {
         let (method, path) = route.split_once(' ').context("a route has a method")?;
         let port = if path.starts_with("/v1/") || path == "/readyz" { CONTROL_PORT } else { 8080 };
-        let request = ureq::http::Request::builder().method(method).uri(format!("http://{}:{port}{path}", host(at)));
+        let request =
+            ureq::http::Request::builder().method(method).uri(format!("http://{}:{port}{path}", self.layout.host(at)));
         let request = once.iter().fold(request, |request, once| request.header("Idempotency-Key", *once));
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let mut response = self.agent.run(request.header("Authorization", format!("Bearer {key}")).body(body)?)?;
@@ -194,33 +218,39 @@ impl Lab {
         self.call(at, ADMIN_KEY, &format!("GET {path}"), None, &Value::Null)
     }
 
-    /// Of a cluster in which all run.
-    pub fn leader(&self) -> Result<usize> {
+    pub fn leader(&self, region: usize) -> Result<usize> {
         let leads = |&at: &usize| self.get(at, "/v1/cluster").is_ok_and(|status| status.json["role"] == "leader");
-        await_that("a leader", || VOTERS.into_iter().find(leads))
+        await_that("a leader", || voters(region).find(leads))
     }
 
-    /// Until every node reaches the primary, and every voter has a vote again.
+    /// Until every node reaches every primary, and every voter has a vote again.
     pub fn await_health(&self) -> Result<()> {
-        for (at, name) in NAMES.iter().enumerate() {
+        for (at, name) in self.layout.nodes().zip(NAMES) {
+            let reaches_all = || {
+                let groups = self.get(at, "/v1/cluster").ok()?.json["groups"].take();
+                Some(
+                    groups.as_array()?.iter().filter(|it| it["state"] == "ready").count().max(1)
+                        == self.layout.regions().end,
+                )
+            };
             let is_ready = |path| self.get(at, path).is_ok_and(|answer| answer.status == 200);
             await_that(&format!("the recovery of `{name}`"), || {
-                (is_ready("/readyz") && is_ready("/_/ready")).then_some(())
+                (is_ready("/readyz") && is_ready("/_/ready") && reaches_all()?).then_some(())
             })?;
         }
         // It waits for a change of the members that is under way, and then changes nothing.
-        let hand_to_itself = || {
-            let (leader, route) = (self.leader().ok()?, "POST /v1/cluster/transfer");
+        let hand_to_itself = |region| {
+            let (leader, route) = (self.leader(region).ok()?, "POST /v1/cluster/transfer");
             let answer = self.call(leader, ADMIN_KEY, route, None, &serde_json::json!({"to": NAMES[leader]})).ok()?;
             (answer.status == 200).then_some(())
         };
-        await_that("a settled leader", hand_to_itself)
+        self.layout.regions().try_for_each(|region| await_that("a settled leader", || hand_to_itself(region)))
     }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        for at in 0..NAMES.len() {
+        for at in self.layout.nodes() {
             _ = self.kill(at);
             _ = shell(&format!("umount {}", self.data(at).display()));
         }

@@ -1,9 +1,12 @@
-//! Runs three voters and two edges in network namespaces, harms them while clients work, and judges what the clients saw.
+//! Runs voters and edges in network namespaces, harms them while clients work, and judges what the clients saw.
 
 mod clients;
+mod distance;
 mod faults;
 mod history;
 mod lab;
+mod layout;
+mod regions;
 mod verdict;
 
 use std::os::unix::process::CommandExt;
@@ -18,6 +21,8 @@ use clap::{Parser, ValueEnum};
 use crate::clients::Clients;
 use crate::faults::Fault;
 use crate::lab::Lab;
+use crate::layout::Layout;
+use crate::regions::RegionFault;
 
 /// Injects faults into a cluster of real processes. Needs root, iproute2, nftables and libfaketime
 #[derive(Parser)]
@@ -36,6 +41,10 @@ struct Arguments {
     /// Only these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     only: Vec<Fault>,
+
+    /// Run three groups with 80 ms between them, and harm those in these ways [default: all]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', num_args = 0..=1, conflicts_with = "only")]
+    regions: Option<Vec<RegionFault>>,
 
     /// Make a debug build acknowledge writes that no majority has, which the campaign must catch
     #[arg(long)]
@@ -58,12 +67,19 @@ fn main() -> Result<ExitCode> {
         unshare.args(["--net", "--mount", "--pid", "--mount-proc", "--kill-child"]).arg(std::env::current_exe()?);
         return Err(unshare.args(std::env::args_os().skip(1)).arg("--inside").exec()).context("cannot run unshare");
     }
-    let lab = Lab::build(&arguments.shunt, &arguments.logs, arguments.plant_early_ack)?;
+    let layout = if arguments.regions.is_some() { Layout::Regions } else { Layout::OneGroup };
+    let lab = Lab::build(layout, &arguments.shunt, &arguments.logs, arguments.plant_early_ack)?;
     lab.await_health()?;
+    if layout == Layout::Regions {
+        regions::even_out(&lab).and_then(|_| regions::time_requests(&lab))?;
+    }
     let clients = Clients::prepare(&lab)?;
     let failovers = std::thread::scope(|scope| {
         clients.start(scope, arguments.seed);
-        let failovers = inject(&lab, &arguments);
+        let failovers = match &arguments.regions {
+            Some(kinds) => inject(&lab, &arguments, kinds, RegionFault::inject),
+            None => inject(&lab, &arguments, &arguments.only, Fault::inject),
+        };
         clients.is_done.store(true, Ordering::Relaxed);
         failovers
     });
@@ -83,16 +99,21 @@ fn main() -> Result<ExitCode> {
 }
 
 /// Returns how long writes paused at each death of the leader. Every kind of fault comes once before any comes again.
-fn inject(lab: &Lab, arguments: &Arguments) -> Result<Vec<Duration>> {
+fn inject<F: ValueEnum + Copy + std::fmt::Debug>(
+    lab: &Lab,
+    arguments: &Arguments,
+    only: &[F],
+    inject: fn(F, &Lab, &mut fastrand::Rng) -> Result<Vec<Duration>>,
+) -> Result<Vec<Duration>> {
     let (mut rng, mut failovers, mut waiting) = (fastrand::Rng::with_seed(arguments.seed), Vec::new(), Vec::new());
     for number in 1..=arguments.faults {
         if waiting.is_empty() {
-            waiting = if arguments.only.is_empty() { Fault::value_variants().to_vec() } else { arguments.only.clone() };
+            waiting = if only.is_empty() { F::value_variants() } else { only }.to_vec();
             rng.shuffle(&mut waiting);
         }
         let fault = waiting.pop().expect("it was filled");
         std::thread::sleep(Duration::from_millis(rng.u64(100..500)));
-        let injected = fault.inject(lab, &mut rng).and_then(|pauses| lab.await_health().map(|()| pauses));
+        let injected = inject(fault, lab, &mut rng).and_then(|pauses| lab.await_health().map(|()| pauses));
         let pauses = injected.with_context(|| format!("fault {number}, {fault:?}"))?;
         println!("{number:4} {fault:?}{}", pauses.iter().map(|pause| format!(" {pause:.2?}")).collect::<String>());
         failovers.extend(pauses);

@@ -9,18 +9,24 @@ use serde_json::Value;
 
 use crate::clients::{Clients, target};
 use crate::history::{Outcome, Request, unlinearizable_aliases};
-use crate::lab::{Lab, NAMES, await_that, host};
+use crate::lab::{Lab, await_that};
+use crate::layout::{Layout, NAMES};
+use crate::regions::even_out;
 
 pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
     lab.await_health()?;
+    let shares = (lab.layout == Layout::Regions).then(|| even_out(lab)).transpose()?;
     let aliases: BTreeSet<u64> =
         clients.seen.lock().expect("no holder panics").operations.iter().map(|it| it.alias).collect();
     for &alias in &aliases {
         await_that("a last read", || clients.ask(0, alias, Request::Read).then_some(()))?;
     }
-    let digests =
-        || (0..NAMES.len()).map(|at| Some(lab.get(at, "/v1/cluster").ok()?.json["digest"].as_str()?.to_owned()));
-    await_that("one digest on all nodes", || digests().collect::<Option<BTreeSet<_>>>().filter(|all| all.len() == 1))?;
+    // An edge that holds only chosen groups has no table of its own.
+    let with_table = lab.layout.nodes().take(lab.layout.nodes().end - usize::from(lab.layout == Layout::Regions));
+    let digest =
+        |at| Some((lab.layout.region_of(at), lab.get(at, "/v1/cluster").ok()?.json["digest"].as_str()?.to_owned()));
+    let digests = || with_table.clone().map(digest).collect::<Option<BTreeSet<_>>>();
+    await_that("one digest in each group", || digests().filter(|all| all.len() == lab.layout.regions().end))?;
     let (listed, clicks) = (count_links(lab, &clients.mint_key)?, await_that("the figures", || clients.figure(0))?);
 
     let seen = clients.seen.into_inner().expect("no holder panics");
@@ -30,7 +36,7 @@ pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
     let mut by_code = HashMap::new();
     let repeats = seen.minted.iter().filter(|(code, number)| by_code.insert(code, number).is_some());
     violations.extend(repeats.map(|(code, _)| format!("/{code} was minted twice")));
-    if listed != seen.minted.len() {
+    if !(seen.minted.len()..=seen.minted.len() + seen.excused).contains(&listed) {
         violations.push(format!("{} idempotency keys made {listed} links", seen.minted.len()));
     }
     // A kill loses the clicks of its last moment, and a wipe those in the outbox.
@@ -44,11 +50,12 @@ pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
         .map(|(code, _)| code.clone())
         .chain(aliases.iter().map(|alias| format!("k-{alias}")))
         .collect();
-    let first = locations(0, &paths)?;
+    let first = locations(lab, 0, &paths)?;
     let lost = seen.minted.iter().zip(&first).filter(|((_, number), location)| **location != Some(target(*number)));
     violations.extend(lost.map(|((code, _), _)| format!("the acknowledged link /{code} is lost")));
-    for (at, name) in NAMES.iter().enumerate().skip(1) {
-        violations.extend((locations(at, &paths)? != first).then(|| format!("`{name}` serves other links than `a`")));
+    for (at, name) in lab.layout.nodes().zip(NAMES).skip(1) {
+        violations
+            .extend((locations(lab, at, &paths)? != first).then(|| format!("`{name}` serves other links than `a`")));
     }
     let in_doubt = seen.operations.iter().filter(|it| matches!(it.outcome, Outcome::Unknown)).count();
     println!("{} requests on {} aliases, {in_doubt} of them in doubt", seen.operations.len(), aliases.len());
@@ -58,6 +65,13 @@ pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
         seen.redirects,
         seen.visits
     );
+    if let Some(shares) = shares {
+        let (all, twice) = (shares.iter().sum::<u64>(), listed.saturating_sub(seen.minted.len()));
+        println!("while a region was away, {} visits got 503, and {twice} retries made a second link", seen.refusals);
+        println!("the groups hold {shares:?} links");
+        violations
+            .extend(shares.iter().any(|share| 5 * share < all).then(|| "a group has far less than a third".into()));
+    }
     violations.extend(seen.violations);
     Ok(violations)
 }
@@ -75,8 +89,8 @@ fn count_links(lab: &Lab, key: &str) -> Result<usize> {
 }
 
 /// Pipelined, as there may be a hundred thousand.
-fn locations(at: usize, paths: &[String]) -> Result<Vec<Option<String>>> {
-    let mut stream = TcpStream::connect((host(at), 8080))?;
+fn locations(lab: &Lab, at: usize, paths: &[String]) -> Result<Vec<Option<String>>> {
+    let mut stream = TcpStream::connect((lab.layout.host(at), 8080))?;
     let (mut lines, mut found) = (BufReader::new(stream.try_clone()?).lines(), Vec::new());
     for paths in paths.chunks(100) {
         stream.write_all(

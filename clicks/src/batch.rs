@@ -7,12 +7,35 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use shunt_engine::UnixSeconds;
 
+use crate::stats::Cells;
+
 /// A link, for its whole life. One made again under the same code is another.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Link {
     /// 0 is the admin.
     pub account: u64,
     pub serial: u64,
+}
+
+/// One stay of a slot in a group. A link's cells are filed under it, so those of an earlier stay are never added to
+/// the copies that come back, and need not be removed before their time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Tenure(pub(crate) u16);
+
+impl Tenure {
+    /// Above every serial.
+    const SHIFT: u32 = 54;
+
+    /// The slot's version, which is 0 until it has moved.
+    pub fn of(version: u32) -> Self {
+        Self(version.checked_sub(1).map_or(0, |moves| moves % ((1 << (u64::BITS - Self::SHIFT)) - 1) + 1) as u16)
+    }
+
+    /// What the store knows the link by.
+    #[inline]
+    pub fn id(self, serial: u64) -> u64 {
+        serial ^ u64::from(self.0) << Self::SHIFT
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -87,6 +110,10 @@ pub struct Batch {
     pub(crate) misses: Vec<(CompactString, u64)>,
     /// The time and the hash of each line of a CDN's log that these clicks came from.
     pub(crate) lines: Vec<(UnixSeconds, u64)>,
+    /// Of all its links' slots.
+    pub(crate) tenure: Tenure,
+    /// Figures that another group has handed over.
+    pub(crate) cells: Vec<Cells>,
 }
 
 impl Batch {
@@ -122,5 +149,6 @@ impl Batch {
         8 * self.serials.len()
             + 96 * (self.visits.len() + self.contexts.len() + self.misses.len() + self.lines.len() + 4)
             + self.names.len()
+            + self.cells.iter().flat_map(|(_, cells)| cells).map(|(_, body)| 48 + body.len()).sum::<usize>()
     }
 }

@@ -9,6 +9,7 @@ use shunt_snapshot::{Parcels, Sealed};
 
 use crate::batch::Batch;
 use crate::error::Error;
+use crate::intake::Destination;
 use crate::spool::Spool;
 
 const FORMAT: Sealed = Sealed { magic: *b"shuntbat", version: 1 };
@@ -30,6 +31,16 @@ impl Parcel {
     pub(crate) fn of_unspooled(batch: Batch) -> Result<Self, Error> {
         let incarnation = getrandom::u64().map_err(|cause| Error::Cluster(cause.to_string()))?;
         Ok(Self { origin: None, ..Self::of(&Batch { incarnation, made_at: unix_now(), ..batch }) })
+    }
+
+    /// The bytes of a parcel for each destination of its clicks' canonical paths. What is no click goes to `rest`.
+    pub fn split(
+        &self,
+        rest: Destination,
+        destination_of: impl FnMut(&[u8]) -> Destination,
+    ) -> Result<Vec<(Destination, Bytes)>, shunt_snapshot::Error> {
+        let parts = FORMAT.unseal::<Batch>(&self.bytes, "a parcel".into())?.split(rest, destination_of);
+        Ok(parts.into_iter().map(|(destination, part)| (destination, FORMAT.seal(&part).into())).collect())
     }
 }
 

@@ -24,15 +24,15 @@ mod stats;
 #[cfg(test)]
 mod tests;
 
-pub use batch::{Batch, Link};
+pub use batch::{Batch, Link, Tenure};
 pub use cluster::{Cluster, Parcel};
 pub use counter::{Counting, Metrics, SinkMetrics};
 pub use error::Error;
-pub use intake::{Recorder, Recorders, Visitor, client_address};
+pub use intake::{Destination, Recorder, Recorders, Visitor, client_address};
 pub use logged::{Added, Logged};
 pub use outbox::Outbox;
 pub use parting::{Parting, TakingIn};
 pub use pipeline::{Clicks, Config};
 pub use running::Running;
 pub use sink::Sink;
-pub use stats::{Counts, Figures, Report, Retention, Subject, check};
+pub use stats::{Bookmark, Counts, Figures, Handover, Report, Retention, Share, Subject, check};

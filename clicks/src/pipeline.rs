@@ -9,8 +9,8 @@ use shunt_engine::UnixSeconds;
 use shunt_runtime::{Stop, background, unix_now};
 use shunt_snapshot::{Directory, Parcels, Shelved};
 
-use crate::batch::Link;
-use crate::cluster::{Cluster, unpack};
+use crate::batch::{Batch, Link};
+use crate::cluster::{Cluster, Parcel, unpack};
 use crate::counter::{Counter, Counting, Metrics};
 use crate::error::Error;
 use crate::feeder::Feeder;
@@ -18,7 +18,7 @@ use crate::intake::Recorders;
 use crate::running::Running;
 use crate::sink::Sink;
 use crate::spool::Spool;
-use crate::stats::{Figures, Retention, Store, StoreSink};
+use crate::stats::{Bookmark, Figures, Handover, Retention, Share, Store, StoreSink};
 
 pub(crate) const STORE: &str = "store";
 const SPOOL: &str = "spool";
@@ -38,7 +38,7 @@ pub struct Config {
     pub figures: Option<Box<dyn Figures>>,
     /// Other nodes' clicks.
     pub parcels: Parcels,
-    /// On a voter.
+    /// On a voter, and in a group.
     pub cluster: Option<Arc<dyn Cluster>>,
 }
 
@@ -114,8 +114,8 @@ impl Clicks {
         self.store.retention
     }
 
-    /// Whether old clicks are known only by the quarter of an hour.
-    pub fn rolls_up(&self) -> bool {
+    /// Whether the figures come from the embedded store, which knows old clicks only by the quarter of an hour.
+    pub fn is_embedded(&self) -> bool {
         self.figures.is_none()
     }
 
@@ -132,6 +132,22 @@ impl Clicks {
     /// Of all accounts, the busiest first.
     pub fn busiest_links(&self, during: Range<UnixSeconds>) -> Result<Vec<Link>, Error> {
         self.current_store().busiest_links(during)
+    }
+
+    pub fn share(&self, account: u64, edges: &[UnixSeconds]) -> Result<Share, Error> {
+        self.current_store().share(account, edges)
+    }
+
+    /// Of all that is in the log: the next cells as a parcel, and where to go on if there may be more.
+    pub fn hand_over(&self, what: &Handover, from: Bookmark) -> Result<(Option<Parcel>, Option<Bookmark>), Error> {
+        self.catch_up()?;
+        let (cells, next) = self.store.hand_over(what, from)?;
+        Ok(((!cells.is_empty()).then(|| Parcel::of_unspooled(Batch { cells, ..Batch::default() })).transpose()?, next))
+    }
+
+    /// Returns once the store has all that is in the log.
+    pub fn catch_up(&self) -> Result<(), Error> {
+        self.await_store(QUERY_WAIT).then_some(()).ok_or(Error::Behind)
     }
 
     fn current_store(&self) -> &Store {

@@ -132,6 +132,25 @@ export interface Cluster extends NodeState {
   leader: string | null;
   members: NodeState[];
   edges: Omit<NodeState, "role">[];
+  group: string | null;
+  groups: Group[];
+  rebalance: Rebalance | null;
+}
+
+export interface Group {
+  name: string;
+  slots: number;
+  links: number | null;
+  held: "whole" | "cache";
+  state: "ready" | "no_leader" | "unreachable" | "drained";
+  leader: string | null;
+  urls: string[];
+  problem: string | null;
+}
+
+export interface Rebalance {
+  slots_left: number;
+  move: { from: string; to: string; slots: number; links_sent: number } | null;
 }
 
 export interface Remark {

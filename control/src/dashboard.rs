@@ -58,6 +58,7 @@ static FILES: &[File] = files![
     "lists/report.js",
     "logo.svg",
     "main.js",
+    "nodes/groups.js",
     "pages/account.js",
     "pages/accounts.js",
     "pages/audit.js",

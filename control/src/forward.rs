@@ -10,6 +10,7 @@ use axum::response::Response;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
+use shunt_engine::groups::GroupId;
 use shunt_replicator::{Address, Node};
 
 use crate::auth::Client;
@@ -49,17 +50,23 @@ pub(crate) enum Failure {
 pub(crate) struct Forwarder(Mutex<Vec<(Address, Instant, SendRequest<Incoming>)>>);
 
 impl Forwarder {
+    /// With a `group`, the address is of that other one.
     pub async fn send(
         &self,
         node: &Node,
-        address: &Address,
+        (group, address): (Option<GroupId>, &Address),
         Passage { client, hops }: Passage,
         mut request: Request<Incoming>,
     ) -> Result<Response, Failure> {
-        let mut gone = std::pin::pin!(node.await_other_route(address));
+        let mut gone = std::pin::pin!(async {
+            match group {
+                Some(group) => node.await_other_address(group, address).await,
+                None => node.await_other_route(address).await,
+            }
+        });
         let connected = tokio::select! {
             biased;
-            connected = self.connection(node, address) => connected,
+            connected = self.connection(node, group, address) => connected,
             () = &mut gone => None,
         };
         let Some(mut sender) = connected else { return Err(Failure::Unsent(request.into())) };
@@ -84,7 +91,12 @@ impl Forwarder {
         Ok(response.map(Body::new))
     }
 
-    async fn connection(&self, node: &Node, address: &Address) -> Option<SendRequest<Incoming>> {
+    async fn connection(
+        &self,
+        node: &Node,
+        group: Option<GroupId>,
+        address: &Address,
+    ) -> Option<SendRequest<Incoming>> {
         {
             let mut idle = self.0.lock().expect("no holder panics");
             idle.retain(|(to, since, sender)| to == address && since.elapsed() < IDLE && !sender.is_closed());
@@ -92,7 +104,8 @@ impl Forwarder {
                 return Some(idle.remove(at).2);
             }
         }
-        let (sender, connection) = http1::handshake(TokioIo::new(node.dial_api(address).await.ok()?)).await.ok()?;
+        let (sender, connection) =
+            http1::handshake(TokioIo::new(node.dial_api(group, address).await.ok()?)).await.ok()?;
         tokio::spawn(connection);
         Some(sender)
     }

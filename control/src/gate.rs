@@ -1,69 +1,35 @@
 //! Decides where a request is answered: on this node, or on the way to the primary.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwapOption;
 use axum::Router;
-use axum::http::{HeaderValue, Method, Request, StatusCode};
+use axum::http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use ipnet::IpNet;
-use shunt_clicks::{Clicks, Outbox, client_address};
-use shunt_primary::{Error, Primary, Rate, Screen};
+use shunt_clicks::{Outbox, client_address};
+use shunt_engine::groups::FIRST_GROUP;
+use shunt_groups::{Errand, Groups};
+use shunt_primary::Error;
 use shunt_replicator::{MOST_HOPS, Node, Route};
 
+use crate::across::{await_served, is_for_first_group, take_written, tell_written};
 use crate::api::{Answers, Front, cluster};
 use crate::auth::{AdminKeys, Client};
 use crate::body::Json;
 use crate::forward::{Failure, Forwarder, Passage};
+use crate::opening::Api;
 use crate::problem::Problem;
-use crate::routes::{self, App, Shared};
-use crate::short_url::BaseUrl;
+use crate::routes;
 
 /// Between nodes: the record that an answer shows.
 const INDEX: &str = "shunt-index";
 /// How long an answer waits for this node to serve its change.
 const CATCH_UP: Duration = Duration::from_secs(5);
 const REDIAL: Duration = Duration::from_millis(25);
-
-pub struct ApiConfig {
-    pub primary: Primary,
-    pub clicks: Arc<Clicks>,
-    pub node: Option<Arc<Node>>,
-    pub base_url: BaseUrl,
-    pub screen: Arc<Screen>,
-    /// For each address. Past it a wrong key gets 429 in place of 401; a valid key is never held back by it.
-    pub failures: Rate,
-}
-
-/// The routes that need the data. An edge never has them, and a voter only while its data is open.
-#[derive(Clone, Default)]
-pub struct Api(Arc<ArcSwapOption<(App, Router)>>);
-
-/// Dropping it takes the routes away.
-pub struct OpenApi(Api);
-
-impl Api {
-    pub fn open(&self, config: ApiConfig) -> OpenApi {
-        let ApiConfig { primary, clicks, node, base_url, screen, failures } = config;
-        let (limiter, batch_room) = Default::default();
-        let app = Arc::new(Shared { primary, clicks, node, base_url, screen, failures, limiter, batch_room });
-        self.0.store(Some(Arc::new((Arc::clone(&app), routes::keyed(app)))));
-        OpenApi(self.clone())
-    }
-
-    pub(crate) fn app(&self) -> Option<App> {
-        self.0.load().as_ref().map(|open| Arc::clone(&open.0))
-    }
-}
-
-impl Drop for OpenApi {
-    fn drop(&mut self) {
-        self.0.0.store(None);
-    }
-}
 
 pub(crate) struct Gate {
     pub keys: AdminKeys,
@@ -85,8 +51,8 @@ impl Gate {
         };
         match &self.node {
             Some(node) if peer.is_none() => _ = response.headers_mut().entry(INDEX).or_insert(node.index().into()),
-            Some(node) if !node.is_single() => _ = response.headers_mut().remove(INDEX),
-            _ => {}
+            Some(_) => _ = response.headers_mut().remove(INDEX),
+            None => {}
         }
         self.answers.count(response.status());
         response
@@ -102,26 +68,72 @@ impl Gate {
             None => Passage::of(request.headers()),
         };
         passage.client.is_admin |= self.keys.accept(request.headers());
-        match self.node.as_ref().filter(|node| !node.is_single()) {
-            // Boxed, so that a single node's requests do not carry its state.
-            Some(node) => Box::pin(self.answer_in_cluster(node, passage, request)).await,
-            None => self.answer_here(passage.client, request).await,
-        }
+        let Some(node) = self.node.as_ref().filter(|node| !node.is_single() || node.is_grouped()) else {
+            return self.answer_here(passage.client, None, request).await;
+        };
+        // Boxed, so that a single node's requests do not carry its state.
+        let mut response = Box::pin(self.answer_in_cluster(node, passage, request)).await;
+        let written = if peer.is_some() { take_written(response.headers_mut()) } else { Vec::new() };
+        let is_served = !response.status().is_success() || Box::pin(await_served(node, &written, CATCH_UP)).await;
+        if is_served { response } else { not_served_yet() }
     }
 
-    async fn answer_here(&self, client: Client, request: Request<Incoming>) -> Response {
-        let Some(open) = self.api.0.load_full() else { return self.no_primary(client.is_admin).into_response() };
+    async fn answer_here(&self, client: Client, errand: Option<&Errand>, request: Request<Incoming>) -> Response {
+        let Some(open) = self.api.open_routes() else { return self.no_primary(client.is_admin).into_response() };
         let waits = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "wait=edges"));
+        let spreading = errand.filter(|_| is_for_first_group(&request));
         let mut response = routes::answer(&open.0, open.1.clone(), client, request).await;
+        if let Some(errand) = spreading.filter(|_| response.status().is_success()) {
+            Box::pin(errand.await_charter()).await;
+        }
         if let Some(node) = self.node.as_ref().filter(|_| waits && response.status().is_success()) {
-            let awaited = Box::pin(node.await_edges(node.index())).await;
-            let behind = HeaderValue::try_from(awaited.behind.join(", ")).ok().filter(|names| !names.is_empty());
-            response.headers_mut().insert("shunt-edges-serving", awaited.serving.into());
-            response
-                .headers_mut()
-                .extend(behind.map(|names| (axum::http::HeaderName::from_static("shunt-edges-behind"), names)));
+            Box::pin(await_edges(node, errand, &mut response)).await;
         }
         response
+    }
+
+    /// On the primary of the group that was asked.
+    async fn answer_as_primary(&self, node: &Node, passage: Passage, mut request: Request<Incoming>) -> Response {
+        let app = self.api.app().filter(|_| node.is_grouped());
+        let Some((app, errand)) = app.and_then(|app| app.groups.as_ref().map(Groups::errand).map(|it| (app, it)))
+        else {
+            return self.answer_here(passage.client, None, request).await;
+        };
+        // A group that has just joined knows no account, but its members are its own affair.
+        let is_new = !app.primary.reads().has_charter() && !request.uri().path().starts_with("/v1/cluster");
+        if node.own_group() != FIRST_GROUP && (is_new || is_for_first_group(&request)) {
+            return self
+                .ask_first_group(node, passage, request)
+                .await
+                .unwrap_or_else(|it| Problem::from(it).into_response());
+        }
+        request.extensions_mut().insert(errand.clone());
+        let mut response = self.answer_here(passage.client, Some(&errand), request).await;
+        tell_written(response.headers_mut(), &errand.written());
+        response
+    }
+
+    async fn ask_first_group(
+        &self,
+        node: &Node,
+        passage: Passage,
+        mut request: Request<Incoming>,
+    ) -> Result<Response, Error> {
+        let deadline = Instant::now() + CATCH_UP / 2;
+        while Instant::now() < deadline && passage.hops < MOST_HOPS {
+            let address = node.address_of(FIRST_GROUP).await?;
+            match self.forwarder.send(node, (Some(FIRST_GROUP), &address), passage, request).await {
+                Ok(mut response) => {
+                    // It is of another log.
+                    response.headers_mut().remove(INDEX);
+                    return Ok(response);
+                }
+                Err(Failure::Unanswered) => return Err(node.in_doubt(FIRST_GROUP)),
+                Err(Failure::Unsent(unsent)) => request = *unsent,
+            }
+            tokio::time::sleep(REDIAL).await;
+        }
+        Err(node.away(FIRST_GROUP))
     }
 
     async fn answer_in_cluster(&self, node: &Node, passage: Passage, mut request: Request<Incoming>) -> Response {
@@ -134,11 +146,11 @@ impl Gate {
         }
         loop {
             let address = match node.await_route(deadline).await {
-                Route::Here => return self.answer_here(client, request).await,
+                Route::Here => return self.answer_as_primary(node, passage, request).await,
                 Route::Via(address) if hops < MOST_HOPS => address,
                 _ => break,
             };
-            match self.forwarder.send(node, &address, passage, request).await {
+            match self.forwarder.send(node, (None, &address), passage, request).await {
                 Ok(response) if is_status && response.status().is_success() => {
                     return Json(cluster::status(node, hops == 0).await).into_response();
                 }
@@ -157,7 +169,7 @@ impl Gate {
         }
         // An account's key may have been revoked since this node last heard.
         match is_read && client.is_admin {
-            true => self.answer_here(client, request).await,
+            true => self.answer_as_primary(node, passage, request).await,
             false => self.no_primary(client.is_admin).into_response(),
         }
     }
@@ -180,11 +192,24 @@ impl Gate {
     }
 }
 
+async fn await_edges(node: &Node, errand: Option<&Errand>, response: &mut Response) {
+    let elsewhere = async { Some(errand?.await_edges().await) };
+    let (own, others) = tokio::join!(node.await_edges(node.index()), elsewhere);
+    let all = || others.iter().flatten().chain([&own]);
+    let behind: BTreeSet<&str> = all().flat_map(|awaited| &awaited.behind).map(String::as_str).collect();
+    let behind = HeaderValue::try_from(Vec::from_iter(behind).join(", ")).ok().filter(|names| !names.is_empty());
+    // An edge follows every group, so each counts it.
+    let serving = all().map(|awaited| awaited.serving).max().unwrap_or(0);
+    response.headers_mut().insert("shunt-edges-serving", serving.into());
+    response.headers_mut().extend(behind.map(|names| (HeaderName::from_static("shunt-edges-behind"), names)));
+}
+
 async fn once_served(node: &Node, response: Response) -> Response {
     let index = response.headers().get(INDEX).and_then(|index| index.to_str().ok()?.parse().ok());
-    if node.await_index(index.unwrap_or(0), CATCH_UP).await {
-        return response;
-    }
+    if node.await_served(node.own_group(), index.unwrap_or(0), CATCH_UP).await { response } else { not_served_yet() }
+}
+
+fn not_served_yet() -> Response {
     let detail = "the change is durable, but this node does not serve it yet";
     Problem::new(StatusCode::SERVICE_UNAVAILABLE, "not_served_yet", detail).into_response()
 }

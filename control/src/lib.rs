@@ -1,5 +1,6 @@
 //! The control port: the JSON API and the health routes, on a tokio thread of its own.
 
+mod across;
 mod api;
 mod auth;
 mod body;
@@ -9,6 +10,7 @@ mod exposition;
 mod forward;
 mod gate;
 mod limiter;
+mod opening;
 mod parameters;
 mod periods;
 mod port;
@@ -18,6 +20,6 @@ mod short_url;
 
 pub use api::{AddedClicks, Front, LoggedClick, LoggedClicks};
 pub use auth::AdminKeys;
-pub use gate::{Api, ApiConfig, OpenApi};
+pub use opening::{Api, ApiConfig, OpenApi};
 pub use port::{Config, Control, Tls};
 pub use short_url::BaseUrl;

@@ -27,7 +27,8 @@ use tokio_rustls::rustls::ServerConfig;
 
 use crate::api::Front;
 use crate::auth::AdminKeys;
-use crate::gate::{Api, Gate};
+use crate::gate::Gate;
+use crate::opening::Api;
 use crate::routes;
 
 /// From the last answer to the end of the next head.

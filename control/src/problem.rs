@@ -47,6 +47,8 @@ impl From<Error> for Problem {
             Error::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy", None),
             Error::Unchecked => (StatusCode::SERVICE_UNAVAILABLE, "reputation_unavailable", None),
             Error::NoQuorum(_) => (StatusCode::SERVICE_UNAVAILABLE, "no_quorum", None),
+            Error::Moved => (StatusCode::SERVICE_UNAVAILABLE, "slot_moving", None),
+            Error::Away(_) | Error::Elsewhere(_) => (StatusCode::SERVICE_UNAVAILABLE, "group_unavailable", None),
             Error::Closing => (StatusCode::SERVICE_UNAVAILABLE, "stopping", None),
             Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "data_damaged", None),
             Error::TooNew => (StatusCode::INTERNAL_SERVER_ERROR, "data_too_new", None),

@@ -8,6 +8,7 @@ use axum::response::Response;
 use axum::routing::get;
 use hyper::body::Incoming;
 use shunt_clicks::Clicks;
+use shunt_groups::Groups;
 use shunt_primary::{Primary, Rate, Screen};
 use shunt_replicator::Node;
 use tower_service::Service;
@@ -28,6 +29,8 @@ pub(crate) struct Shared {
     pub primary: Primary,
     pub clicks: Arc<Clicks>,
     pub node: Option<Arc<Node>>,
+    /// With a cluster key.
+    pub groups: Option<Arc<Groups>>,
     pub base_url: BaseUrl,
     pub screen: Arc<Screen>,
     pub failures: Rate,

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::domains::Domain;
+use crate::groups::{Map, SLOTS};
 use crate::limits::NOTE_KEY_BYTES;
 use crate::record::Record;
 use crate::wire::{Cursor, Malformed, put_field};
@@ -14,6 +15,7 @@ pub(crate) const RESERVE: u8 = 3;
 pub(crate) const NOTE: u8 = 4;
 const MEMBERS: u8 = 5;
 pub(crate) const PARCEL: u8 = 6;
+pub(crate) const MAP: u8 = 7;
 
 pub(crate) enum Change<'a> {
     /// The body that [`Put::parse`] reads, and what it read.
@@ -27,6 +29,8 @@ pub(crate) enum Change<'a> {
     Members(&'a [u8]),
     /// Clicks on their way to every voter.
     Parcel,
+    /// The body, and what it says.
+    Map(&'a [u8], Map),
 }
 
 /// The whole new state of one key.
@@ -61,13 +65,23 @@ pub(crate) fn encode_put(out: &mut Vec<u8>, replaces_link: bool, body: &[u8], de
     out.extend_from_slice(details);
 }
 
+pub(crate) fn encode(body: &impl serde::Serialize) -> Vec<u8> {
+    postcard::to_stdvec(body).expect("a change is plain data")
+}
+
+fn map(body: &[u8]) -> Option<Map> {
+    postcard::from_bytes(body)
+        .ok()
+        .filter(|map: &Map| map.homes.len() == SLOTS + 1 && map.groups.len() > map.own.into())
+}
+
 fn note(body: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut cursor = Cursor(body);
     Some((cursor.field().filter(|key| (1..=NOTE_KEY_BYTES).contains(&key.len()))?, cursor.0))
 }
 
 /// Each change's tag and body, in a payload that is well formed.
-fn tagged(payload: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+pub(crate) fn tagged(payload: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     let mut cursor = Cursor(payload.get(1..).unwrap_or_default());
     std::iter::from_fn(move || Some((cursor.byte()?, cursor.field()?)))
 }
@@ -125,6 +139,7 @@ pub(crate) fn for_each<'a>(
             NOTE => note(body).map(|_| Change::Note),
             MEMBERS => Some(Change::Members(body)),
             PARCEL => Some(Change::Parcel),
+            MAP => map(body).map(|map| Change::Map(body, map)),
             _ => None,
         });
         apply(change.ok_or(Malformed("change"))?)?;

@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 
 use crate::change::{self, Put};
 use crate::domains::{Domain, DomainId, Domains};
+use crate::groups::{Map, Slot, next_stamp};
 use crate::key::{Code, Hashes, Host, Key};
 use crate::link::{Link, Rules, Target};
 use crate::path::{fold_case, without_slash};
@@ -19,6 +20,9 @@ use crate::wire::{put_field, put_varint};
 pub struct Draft<'a> {
     view: &'a View,
     domains: Arc<Domains>,
+    map: Option<Arc<Map>>,
+    /// A group's serials go by it.
+    pub unix_ms: u64,
     payload: Vec<u8>,
     /// The newest put of each key, by home hash.
     puts: HashTable<(Hashes, Range<usize>)>,
@@ -37,6 +41,8 @@ impl<'a> Draft<'a> {
         Self {
             view,
             domains: Arc::clone(&view.domains),
+            map: view.map().cloned(),
+            unix_ms: 0,
             payload: vec![change::VERSION],
             puts: HashTable::new(),
             last_serial: view.counters.last_serial,
@@ -146,8 +152,33 @@ impl<'a> Draft<'a> {
 
     /// A number above every serial and pattern rank so far.
     pub fn next_serial(&mut self) -> u64 {
-        self.last_serial += 1;
+        self.last_serial = self.number_after(self.last_serial);
         self.last_serial
+    }
+
+    /// The next one, or in a group one that no other group has.
+    #[inline]
+    pub fn number_after(&self, last: u64) -> u64 {
+        self.map.as_ref().map_or(last + 1, |map| next_stamp(last, self.unix_ms, map.own))
+    }
+
+    #[inline]
+    pub fn map(&self) -> Option<&Arc<Map>> {
+        self.map.as_ref()
+    }
+
+    /// Logs nothing if it is the same.
+    pub fn set_map(&mut self, mut map: Map) {
+        if self.map.as_deref() != Some(&map) {
+            map.edition += 1;
+            self.payload.push(change::MAP);
+            put_field(&mut self.payload, &change::encode(&map));
+            self.map = Some(Arc::new(map));
+        }
+    }
+
+    pub fn slot_of(&mut self, code: &Code) -> Slot {
+        self.view.slot_of_path(code.as_str().as_bytes(), &mut self.space)
     }
 
     pub fn patterns(&self) -> usize {
@@ -176,6 +207,7 @@ impl<'a> Draft<'a> {
         self.body.clear();
         record::encode(&mut self.body, domain, path, serial, rules, target.as_str().as_bytes());
         self.put_body(domain, path, details)?;
+        self.last_serial = self.last_serial.max(serial);
         self.patterns += usize::from(rules.pattern_rank.is_some());
         Ok(())
     }
@@ -215,7 +247,7 @@ impl<'a> Draft<'a> {
     fn add_domain(&mut self, host: Host, isolated: bool, fallback: Option<Target>) -> DomainId {
         let domain = Domain { host, isolated, fallback };
         self.payload.push(change::DOMAIN);
-        put_field(&mut self.payload, &postcard::to_stdvec(&domain).expect("a domain is plain data"));
+        put_field(&mut self.payload, &change::encode(&domain));
         Arc::make_mut(&mut self.domains).set(domain)
     }
 

@@ -30,6 +30,11 @@ pub struct FoldLimits {
     pub threads: usize,
 }
 
+impl FoldLimits {
+    /// The ratio that leaves each shard as one segment, and so frees the room of every erased link.
+    pub const WHOLE: usize = usize::MAX;
+}
+
 impl Default for FoldLimits {
     fn default() -> Self {
         Self { shard_bytes: 64 << 20, merge_ratio: 4, threads: 1 }
@@ -69,7 +74,7 @@ impl View {
         let mut output =
             Output { limits, sink, shards: Vec::with_capacity(old.len()), waiting: Vec::new(), inherited: None };
         for (number, (shard, mut changes)) in old.iter().zip(changes).enumerate() {
-            if changes.is_empty() {
+            if changes.is_empty() && (limits.merge_ratio < FoldLimits::WHOLE || shard.segments.len() < 2) {
                 output.shards.push(shard.clone());
                 continue;
             }
@@ -103,7 +108,7 @@ impl View {
         let mut space = Vec::new();
         for (merged, segment) in segments.iter().enumerate() {
             let weight = weight_of(items);
-            if segment.weight() > weight.saturating_mul(ratio_in_eighths) / 8
+            if segment.weight() > weight.max(1).saturating_mul(ratio_in_eighths) / 8
                 || weight + segment.weight() > MOST_MERGED_BYTES
             {
                 return merged;

@@ -11,6 +11,7 @@ mod delta;
 mod domains;
 mod draft;
 mod fold;
+pub mod groups;
 mod key;
 pub mod limits;
 mod link;

@@ -9,7 +9,7 @@ use crate::location::Parts;
 
 pub type UnixSeconds = u64;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
     pub key: Key,
     pub target: Target,
@@ -21,7 +21,7 @@ pub struct Link {
 }
 
 /// All that decides an answer, besides the key and the target.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
     pub status: Status,
     pub max_age: Option<u32>,

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::domains::{DomainId, Domains};
+use crate::groups::Slot;
 use crate::key::{Code, Hashes, Key, host_of};
 use crate::limits::REQUEST_TARGET_BYTES;
 use crate::link::{Rules, State, Status, UnixSeconds};
@@ -16,7 +17,7 @@ use crate::view::View;
 
 /// How long browsers may keep a permanent redirect that names no age, so that an edit still reaches them.
 const PERMANENT_MAX_AGE: u32 = 90;
-const SENTENCE_PUNCTUATION: &[u8] = b".,;:!)";
+pub(crate) const SENTENCE_PUNCTUATION: &[u8] = b".,;:!)";
 /// Marks are dropped one at a time this often, as a code may end in one itself, and then all at once.
 const PUNCTUATION_STEPS: usize = 3;
 
@@ -67,7 +68,7 @@ pub struct Hit<'a> {
     pub is_tracked: bool,
     /// Its canonical path.
     pub code: &'a [u8],
-    domain: DomainId,
+    pub(crate) domain: DomainId,
     domains: &'a Domains,
 }
 
@@ -128,6 +129,17 @@ impl Resolver {
         (Hashes::new(seed, path, &mut self.scratch.space), std::ptr::eq(path, raw))
     }
 
+    pub fn slot_of(&mut self, view: &View, visit: &Visit<'_>) -> Slot {
+        let (path, space) = self.canonical(visit.path);
+        view.slot_of_path(path, space)
+    }
+
+    /// With space to fold its case in.
+    #[inline]
+    pub(crate) fn canonical<'a>(&'a mut self, raw: &'a [u8]) -> (&'a [u8], &'a mut Vec<u8>) {
+        (self.scratch.normaliser.canonical(raw, &mut self.canonical), &mut self.scratch.space)
+    }
+
     /// Reads the bucket and starts loading the record.
     #[inline(always)]
     pub fn prefetch(view: &View, aim: Aim) {
@@ -171,6 +183,28 @@ impl Resolver {
             out.truncate(start);
         }
         is_whole.get().then_some(resolved)
+    }
+
+    /// Like [`Resolver::resolve`], from a mirror. If that may lack the link, it is `None`, and `out` is as it was.
+    #[inline(never)]
+    pub fn resolve_mirrored<'v>(
+        &mut self,
+        view: &'v View,
+        visit: &Visit<'_>,
+        aim: Aim,
+        now: UnixSeconds,
+        out: &mut Vec<u8>,
+        write_head: impl Fn(Redirect, &mut Vec<u8>),
+    ) -> Option<(Outcome, Option<Hit<'v>>)> {
+        let start = out.len();
+        let (outcome, hit) = self.resolve_within((view, Unasked), visit, aim, now, out, write_head);
+        let (path, space) =
+            if aim.is_canonical { (visit.path, &mut self.scratch.space) } else { self.canonical(visit.path) };
+        if view.is_sure(aim.domain, path, hit.as_ref(), space) {
+            return Some((outcome, hit));
+        }
+        out.truncate(start);
+        None
     }
 
     #[inline(always)]
@@ -338,12 +372,7 @@ impl<'v, W: Fn(Redirect, &mut Vec<u8>), R: Residence> Search<'v, '_, W, R> {
 
     /// Rule 5.
     fn unpunctuated(&mut self, domain: DomainId) -> Step {
-        let marks = self.path.iter().rev().take_while(|byte| SENTENCE_PUNCTUATION.contains(byte)).count();
-        for dropped in (1..=marks).filter(|&dropped| dropped <= PUNCTUATION_STEPS || dropped == marks) {
-            let path = &self.path[..self.path.len() - dropped];
-            self.whole_path(domain, path)?;
-        }
-        Continue(())
+        unpunctuated(self.path).try_for_each(|path| self.whole_path(domain, path))
     }
 
     #[inline(always)]
@@ -391,6 +420,13 @@ impl<'v, W: Fn(Redirect, &mut Vec<u8>), R: Residence> Search<'v, '_, W, R> {
         self.hit = Some(Hit { serial, account: rules.account, is_tracked: !rules.untracked, code, domain, domains });
         Break(Outcome::Redirect(redirect))
     }
+}
+
+/// The paths that rule 5 tries.
+pub(crate) fn unpunctuated(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let marks = path.iter().rev().take_while(|byte| SENTENCE_PUNCTUATION.contains(byte)).count();
+    let counts = (1..=marks).filter(move |&dropped| dropped <= PUNCTUATION_STEPS || dropped == marks);
+    counts.map(|dropped| &path[..path.len() - dropped])
 }
 
 /// Whether visitors are told of the link at all.

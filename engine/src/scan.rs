@@ -1,7 +1,7 @@
 //! Goes through all the links of one view.
 
 use crate::domains::DomainId;
-use crate::key::Hashes;
+use crate::key::{Code, Hashes, Key};
 use crate::link::Link;
 use crate::record::Record;
 use crate::segment::Damage;
@@ -15,6 +15,12 @@ const LEAST_PER_ROUND: usize = if cfg!(test) { 10 } else { 1 << 20 };
 type Candidate<'a> = (u64, DomainId, &'a [u8]);
 
 impl View {
+    /// Of the slots that it holds, all but the deleted: oldest first, and then the patterns in their order.
+    pub fn live_links(&self) -> impl Iterator<Item = Result<Link, Damage>> {
+        let is_foreign = |link: &Link| self.map().is_some_and(|map| !map.holds(self.slot_of(&link.key.code)));
+        self.literal_links().chain(self.pattern_links()).filter(move |link| !link.as_ref().is_ok_and(is_foreign))
+    }
+
     /// The links that are neither deleted nor patterns, in the order in which they were made.
     pub fn literal_links(&self) -> impl Iterator<Item = Result<Link, Damage>> {
         let (mut round, mut next, mut space) = (Vec::<Candidate<'_>>::new().into_iter(), Some(0), Vec::new());
@@ -46,6 +52,14 @@ impl View {
         records.into_iter().filter_map(|Record { domain, path, .. }| {
             let found = self.find(Hashes::new(self.domains.seed(domain), path, &mut Vec::new()), domain, path);
             found.transpose().map(|found| found?.to_link(&self.domains))
+        })
+    }
+
+    /// In any state.
+    pub fn pattern_keys(&self) -> impl Iterator<Item = Key> {
+        self.patterns.iter().map(|record| Key {
+            host: self.domains.get(record.domain).map(|domain| domain.host.clone()),
+            code: Code::from_stored(record.path),
         })
     }
 

@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::change::{self, Change, Put};
 use crate::delta::{Delta, Entry, Layer};
 use crate::domains::{Domain, DomainId, Domains};
+use crate::groups::{Map, SLOTS};
 use crate::key::{Code, Hashes, Key};
 use crate::link::{Link, Target};
 use crate::path::{fold_case, without_slash};
@@ -27,6 +28,7 @@ pub struct View {
     pub(crate) patterns: Arc<Patterns>,
     pub(crate) counters: Counters,
     members: Bytes,
+    map: Option<Arc<Map>>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -46,6 +48,7 @@ struct Catalogue {
     /// Copies of the patterns' records, so that start-up need not search the segments for them.
     patterns: Vec<Bytes>,
     members: Bytes,
+    map: Option<Map>,
 }
 
 /// A key's newest record, and where its details are.
@@ -95,6 +98,7 @@ impl View {
             patterns: Arc::default(),
             counters: Counters::default(),
             members: Bytes::new(),
+            map: None,
         }
     }
 
@@ -112,6 +116,7 @@ impl View {
             patterns: Arc::new(patterns),
             counters: catalogue.counters,
             members: catalogue.members,
+            map: catalogue.map.map(Arc::new),
         })
     }
 
@@ -121,6 +126,7 @@ impl View {
             domains: self.domains.iter().cloned().collect(),
             patterns: self.patterns.records(),
             members: self.members.clone(),
+            map: self.map.as_deref().cloned(),
         };
         postcard::to_stdvec(&catalogue).expect("a catalogue is plain data")
     }
@@ -135,7 +141,7 @@ impl View {
         self.counters.reserved
     }
 
-    /// A hash of all changes to links and domains so far, in their order. Copies that agree have the same one.
+    /// A hash of all changes to links, domains and the map so far, in their order. Copies that agree have the same one.
     pub fn digest(&self) -> u64 {
         self.counters.digest
     }
@@ -145,10 +151,30 @@ impl View {
         &self.members
     }
 
-    /// Makes it a single node's table, which never uses the next `skipped` serials and values of the minting counter.
+    /// `None`, unless the table is one of several groups'.
+    #[inline]
+    pub fn map(&self) -> Option<&Arc<Map>> {
+        self.map.as_ref()
+    }
+
+    /// The same domains, patterns and map, with no links.
+    pub fn emptied(&self) -> Self {
+        Self { delta: Delta::default(), shards: Arc::default(), ..self.clone() }
+    }
+
+    /// Makes it a single node's table, which never uses the serials or the codes of the next `skipped` links.
     pub fn branch_off(&mut self, skipped: u64) {
-        self.counters.reserved += skipped;
-        self.counters.last_serial += skipped;
+        match &self.map {
+            // A group passes over the others' codes, and its serials go by the clock.
+            Some(map) => {
+                self.counters.reserved +=
+                    skipped * (SLOTS as u64).checked_div(map.slots_of(map.own).count() as u64).unwrap_or(1)
+            }
+            None => {
+                self.counters.reserved += skipped;
+                self.counters.last_serial += skipped;
+            }
+        }
         self.members.clear();
     }
 
@@ -247,9 +273,12 @@ impl View {
                     entries.push(Entry { hashes: self.put(put, &mut space)?, bytes: payload.slice_ref(bytes) })
                 }
                 Change::Domain(domain) => {
-                    let bytes = postcard::to_stdvec(&domain).expect("a domain is plain data");
-                    self.counters.digest = xxh3_64_with_seed(&bytes, self.counters.digest);
+                    self.counters.digest = xxh3_64_with_seed(&change::encode(&domain), self.counters.digest);
                     Arc::make_mut(&mut self.domains).set(domain);
+                }
+                Change::Map(bytes, map) => {
+                    self.counters.digest = xxh3_64_with_seed(bytes, self.counters.digest);
+                    self.map = Some(Arc::new(map));
                 }
                 Change::Members(members) => self.members = Bytes::copy_from_slice(members),
                 Change::Note | Change::Parcel => {}
@@ -278,8 +307,10 @@ impl View {
             Arc::make_mut(&mut self.patterns).insert(put.body)?;
         }
         let is_link = !record.is_erased() && rules.deleted_at.is_none();
-        let counters = &mut self.counters;
-        counters.links = (counters.links + u64::from(is_link)).saturating_sub(put.replaces_link.into());
+        let (is_copy, counters) = (self.is_copy(record.path), &mut self.counters);
+        if !is_copy {
+            counters.links = (counters.links + u64::from(is_link)).saturating_sub(put.replaces_link.into());
+        }
         counters.last_serial = counters.last_serial.max(record.serial).max(rules.pattern_rank.unwrap_or(0));
         Ok(Hashes::new(self.domains.seed(record.domain), record.path, space))
     }

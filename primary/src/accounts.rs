@@ -125,7 +125,8 @@ impl Reads {
     }
 
     pub fn links_this_month(&self, account: Id, now: UnixSeconds) -> Result<u64, Error> {
-        Ok(self.get(&usage_note(account, now))?.unwrap_or(0))
+        let note = usage_note(account, now);
+        Ok(self.get(&note)?.unwrap_or(0) + self.used_elsewhere(&note)?)
     }
 
     pub fn keys(&self, account: Id) -> Result<Vec<ApiKey>, Error> {
@@ -146,6 +147,7 @@ pub(crate) struct Allowance {
     account: Option<Account>,
     quota: Option<u64>,
     used: u64,
+    used_elsewhere: u64,
 }
 
 impl Allowance {
@@ -159,7 +161,9 @@ impl Allowance {
     }
 
     pub fn check_quota(&self) -> Result<(), Error> {
-        self.quota.filter(|&quota| self.used >= quota).map_or(Ok(()), |quota| Err(Error::OverQuota(quota)))
+        self.quota
+            .filter(|&quota| self.used + self.used_elsewhere >= quota)
+            .map_or(Ok(()), |quota| Err(Error::OverQuota(quota)))
     }
 
     pub fn spend(&mut self) {
@@ -181,9 +185,12 @@ impl Changes<'_> {
         self.save_account(caller, "account.edit", account, edit)
     }
 
-    /// For the owner of an imported link. One that is not here is made, with no key.
-    pub(crate) fn ensure_account(&mut self, id: Id) -> Result<(), Error> {
-        if id != Id::ADMIN && self.get::<Account>(&account_note(id))?.is_none() {
+    /// For the owner of an imported link. One that is not here is made, with no key, by the first group.
+    pub fn ensure_account(&mut self, id: Id) -> Result<(), Error> {
+        if id != Id::ADMIN
+            && self.map().is_none_or(|map| map.is_first())
+            && self.get::<Account>(&account_note(id))?.is_none()
+        {
             let account = Account { id, name: "imported".into(), created_at: self.now, ..Account::default() };
             self.set(account_note(id), &account);
         }
@@ -310,18 +317,21 @@ impl Changes<'_> {
     pub(crate) fn allowance(&mut self, caller: &Caller) -> Result<Allowance, Error> {
         self.confirm(caller)?;
         if caller.is_admin() {
-            return Ok(Allowance { account: None, quota: None, used: 0 });
+            return Ok(Allowance { account: None, quota: None, used: 0, used_elsewhere: 0 });
         }
         let mut account = self.account(caller.account)?;
         account.domains.retain(|host| self.judge.registry.domains.contains_key(host));
         let plan: Option<Plan> = account.plan.as_ref().map(|name| self.get(&plan_note(name))).transpose()?.flatten();
-        let used = self.get(&usage_note(account.id, self.now))?.unwrap_or(0);
-        Ok(Allowance { account: Some(account), quota: plan.and_then(|plan| plan.monthly_links), used })
+        let note = usage_note(account.id, self.now);
+        let (used, used_elsewhere) = (self.get(&note)?.unwrap_or(0), self.used_elsewhere(&note)?);
+        Ok(Allowance { account: Some(account), quota: plan.and_then(|plan| plan.monthly_links), used, used_elsewhere })
     }
 
     pub(crate) fn record_usage(&mut self, allowance: &Allowance) {
         if let Some(account) = &allowance.account {
-            self.set(usage_note(account.id, self.now), &allowance.used);
+            let note = usage_note(account.id, self.now);
+            self.note_usage(&note);
+            self.set(note, &allowance.used);
         }
     }
 }

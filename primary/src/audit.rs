@@ -58,10 +58,12 @@ impl Changes<'_> {
         if self.touched.is_empty() {
             return Ok(());
         }
-        let (first, number) = match self.audit_run.numbers {
-            Some((first, last)) => (first, last + 1),
-            None => self.get(&counter())?.map_or((1, 1), |last: u64| (last + 1, last + 1)),
+        let (first, last) = match self.audit_run.numbers {
+            Some((first, last)) => (Some(first), last),
+            None => (None, self.get(&counter())?.unwrap_or(0)),
         };
+        let number = self.draft.number_after(last);
+        let first = first.unwrap_or(number);
         let (subjects, action, detail) = (std::mem::take(&mut self.touched), action.into(), detail.to_owned());
         let mut entry = AuditEntry { number, at: self.now, caller: *caller, action, subjects, detail };
         append(&mut self.audit_run.entries, &entry);

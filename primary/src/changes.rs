@@ -6,11 +6,13 @@ use compact_str::CompactString;
 use hashbrown::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use shunt_engine::groups::Map;
 use shunt_engine::{Draft, UnixSeconds};
 use shunt_snapshot::Notes;
 
 use crate::audit::AuditRun;
 use crate::error::Error;
+use crate::groups::{Article, is_shared};
 use crate::keyspace::{NoteKey, Space, decode, encode};
 use crate::links::Minter;
 use crate::policy::{Judge, Registry};
@@ -80,14 +82,17 @@ impl<'a> Changes<'a> {
     }
 
     pub(crate) fn set(&mut self, key: NoteKey, value: &impl Serialize) {
-        let value = encode(value);
+        self.set_bytes(key, encode(value));
+    }
+
+    /// No bytes remove the key.
+    pub(crate) fn set_bytes(&mut self, key: NoteKey, value: Vec<u8>) {
         self.pending_bytes += key.0.len() + value.len();
         self.pending.insert(key, value);
     }
 
     pub(crate) fn remove(&mut self, key: NoteKey) {
-        self.pending_bytes += key.0.len();
-        self.pending.insert(key, Vec::new());
+        self.set_bytes(key, Vec::new());
     }
 
     /// Changes a value's bytes in place. They are empty if the key is absent.
@@ -124,6 +129,15 @@ impl<'a> Changes<'a> {
         Ok(next)
     }
 
+    /// Like [`Changes::count`], but no two groups give the same number.
+    pub(crate) fn count_across(&mut self, name: &str) -> Result<u64, Error> {
+        let key = Space::Counter.key().bytes(name);
+        let last = self.get(&key)?.unwrap_or(0);
+        let next = self.draft.number_after(last);
+        self.set(key, &next);
+        Ok(next)
+    }
+
     pub(crate) fn change_registry(&mut self, change: impl FnOnce(&mut Registry)) {
         change(Arc::make_mut(&mut self.judge.registry));
         let registry = Arc::clone(&self.judge.registry);
@@ -133,6 +147,10 @@ impl<'a> Changes<'a> {
     /// The draft with all notes in it, and the registry that holds once it is committed.
     pub(crate) fn finish(mut self) -> Result<(Draft<'a>, Arc<Registry>), Error> {
         self.close_audit_run();
+        if self.map().is_some_and(Map::is_first) {
+            let shared: Vec<NoteKey> = self.pending.keys().filter(|note| is_shared(note)).cloned().collect();
+            shared.into_iter().try_for_each(|note| self.amend(Article::Note(note)))?;
+        }
         self.pending.iter().for_each(|(key, value)| self.draft.note(&key.0, value));
         self.fault.map_or(Ok((self.draft, self.judge.registry)), Err)
     }

@@ -19,10 +19,14 @@ pub(crate) enum Space {
     Dedupe = b'D' as isize,
     DedupeProgress = b'd' as isize,
     Event = b'E' as isize,
+    Article = b'G' as isize,
+    ArticleEdition = b'g' as isize,
     Idempotency = b'I' as isize,
+    Mail = b'J' as isize,
     KeyByHash = b'K' as isize,
     KeyOfAccount = b'k' as isize,
     Listing = b'L' as isize,
+    Changed = b'M' as isize,
     Origin = b'O' as isize,
     Plan = b'P' as isize,
     AccountsOnPlan = b'p' as isize,
@@ -31,19 +35,30 @@ pub(crate) enum Space {
     Audit = b'T' as isize,
     Progress = b'S' as isize,
     Usage = b'U' as isize,
+    SharedUsage = b'u' as isize,
     Credential = b'V' as isize,
     CredentialEdition = b'v' as isize,
     Abandoned = b'W' as isize,
     Due = b'X' as isize,
+    UntoldUsage = b'y' as isize,
 }
 
 /// Numbers are big-endian, so that keys sort by them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, serde::Deserialize)]
-pub(crate) struct NoteKey(pub ArrayVec<u8, 48>);
+pub struct NoteKey(pub(crate) ArrayVec<u8, 48>);
 
 impl Space {
     pub fn key(self) -> NoteKey {
         NoteKey(ArrayVec::new()).bytes([self as u8])
+    }
+
+    pub fn has(self, key: &NoteKey) -> bool {
+        key.0.first() == Some(&(self as u8))
+    }
+
+    /// The key that is like another space's.
+    pub fn moved_from(self, key: &NoteKey) -> NoteKey {
+        self.key().bytes(&key.0[1..])
     }
 }
 

@@ -13,6 +13,7 @@ mod changes;
 mod chores;
 mod credentials;
 mod error;
+pub mod groups;
 mod json;
 mod keyspace;
 mod links;
@@ -37,8 +38,9 @@ pub use credentials::Credential;
 pub use error::Error;
 pub use json::{Object, present, read_object, rfc_3339};
 pub use links::{
-    Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportDetails, ImportRow, ImportRules, Imported, Kept,
-    LinkRequest, NewLink, Onward, Page, Removed, Verdict, parse_host, parse_sync_name, parse_target, service_url,
+    Clicked, Counted, Created, Details, Edit, EditRequest, Filter, ImportBatch, ImportDetails, ImportRow, ImportRules,
+    Imported, Kept, LinkRequest, NewLink, Onward, Page, Removed, Verdict, Which, parse_host, parse_sync_name,
+    parse_target, service_url,
 };
 pub use once::Attempt;
 pub use outcomes::{checkpoints_by_outcome, writes_by_outcome};

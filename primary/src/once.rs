@@ -3,20 +3,25 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shunt_engine::UnixSeconds;
+use shunt_engine::groups::{PATTERN_SLOT, SLOTS, Slot};
 
 use crate::caller::Id;
 use crate::changes::Changes;
 use crate::error::Error;
-use crate::keyspace::{NoteKey, Space};
+use crate::groups::Changed;
+use crate::keyspace::{NoteKey, Space, decode};
 use crate::links::Due;
 use crate::reads::Reads;
 
 const KEPT_SECONDS: u64 = 24 * 3600;
 
 /// A request that names itself with a key.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Attempt {
     note: NoteKey,
     request: [u8; 32],
+    /// The group that has its slot is away, so another one answers.
+    pub is_guest: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,13 +37,33 @@ impl Attempt {
         Self {
             note: Space::Idempotency.key().id(account).bytes(Sha256::digest(key)),
             request: Sha256::digest(request).into(),
+            is_guest: false,
         }
+    }
+
+    pub fn slot(&self) -> Slot {
+        slot_of_answer(&self.note)
+    }
+
+    /// For one link of the request, which is made in another slot. Its outcome is kept there.
+    pub fn part(&self, number: usize, slot: Slot) -> Self {
+        let hash = Sha256::new_with_prefix(&self.note.0)
+            .chain_update(self.request)
+            .chain_update((number as u64).to_be_bytes());
+        let note = NoteKey::from(&self.note.0[..1 + size_of::<Id>()]).bytes(&hash.finalize()[..16]);
+        Self { note: note.bytes(slot.to_be_bytes()), request: self.request, is_guest: false }
     }
 
     fn answer_in(&self, held: Option<Remembered>, now: UnixSeconds) -> Result<Option<Vec<u8>>, Error> {
         let held = held.filter(|held| now < held.until);
         held.map(|held| (held.request == self.request).then_some(held.answer).ok_or(Error::KeyReused)).transpose()
     }
+}
+
+/// A whole request's note ends in a hash, and a part's shorter one in its slot.
+pub(crate) fn slot_of_answer(note: &NoteKey) -> Slot {
+    let end = note.last_number() as Slot;
+    if note.0.len() > size_of::<Id>() + 32 { end % SLOTS as Slot } else { end.min(PATTERN_SLOT) }
 }
 
 impl Reads {
@@ -58,10 +83,25 @@ impl Changes<'_> {
         if let Some(answer) = attempt.answer_in(self.get(&attempt.note)?, self.now)? {
             return Ok(answer);
         }
+        if !attempt.is_guest {
+            self.admit_slot(attempt.slot())?;
+        }
+        if self.is_leaving(attempt.slot()) {
+            self.note_change(Changed::Answer(attempt.note.clone()));
+        }
         let remembered = Remembered { until: self.now + KEPT_SECONDS, request: attempt.request, answer: work(self)? };
         self.set(attempt.note.clone(), &remembered);
         self.schedule(remembered.until, &Due::Answer(attempt.note));
         Ok(remembered.answer)
+    }
+
+    /// With no value, it has ended.
+    pub(crate) fn take_answer_over(&mut self, note: NoteKey, value: Vec<u8>) -> Result<(), Error> {
+        if !value.is_empty() {
+            self.schedule(decode::<Remembered>(&value)?.until, &Due::Answer(note.clone()));
+            self.set_bytes(note, value);
+        }
+        Ok(())
     }
 
     pub(crate) fn forget_answer(&mut self, note: NoteKey) -> Result<(), Error> {

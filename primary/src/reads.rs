@@ -18,6 +18,7 @@ pub struct Reads {
     pub visitor_key: u64,
     /// Clicks that came through the log.
     pub parcels: Parcels,
+    pub(crate) mint_key: [u8; 32],
     pub(crate) notes: Notes,
     pub(crate) cursors: Arc<aes::Aes256>,
     pub(crate) judge: Arc<ArcSwap<Judge>>,

@@ -8,8 +8,12 @@ use crate::keyspace::{NoteKey, Space};
 use crate::primary::Primary;
 
 impl Changes<'_> {
-    /// A node sends its batches in order, so one number for each of its starts tells a repeat.
     pub fn relay_clicks(&mut self, parcel: &Parcel) -> Result<(), Error> {
+        self.check_room_for_mail().and_then(|()| self.take_clicks_once(parcel))
+    }
+
+    /// A node sends its batches in order, so one number for each of its starts tells a repeat.
+    pub(crate) fn take_clicks_once(&mut self, parcel: &Parcel) -> Result<(), Error> {
         if let Some((incarnation, sequence)) = parcel.origin {
             let note = Space::Origin.key().number(incarnation);
             if self.get::<u64>(&note)?.is_some_and(|last| last >= sequence) {
@@ -17,8 +21,7 @@ impl Changes<'_> {
             }
             self.set(note, &sequence);
         }
-        self.draft.parcel(&parcel.bytes);
-        Ok(())
+        self.sort_clicks(parcel)
     }
 }
 

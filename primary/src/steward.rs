@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use shunt_engine::{FoldLimits, Reader};
+use shunt_engine::groups::Stage;
+use shunt_engine::{FoldLimits, Reader, View};
 use shunt_runtime::background;
 use shunt_snapshot::{Checkpointed, Hashes, Store};
 
@@ -35,6 +36,8 @@ pub struct Steward {
     /// Another node waits for one.
     is_wanted: bool,
     is_retired: bool,
+    /// The last move that the group has sent, and whether its links are still in the segments.
+    sent: (Option<u32>, bool),
     last_write: Instant,
     /// The first write that no checkpoint has taken.
     log_began: Option<Instant>,
@@ -50,6 +53,7 @@ impl Steward {
     pub fn new(store: Store, log_bytes: usize) -> Self {
         Self {
             links_at_start: store.view().links(),
+            sent: (sent_move(store.view()), false),
             store,
             log_bytes,
             serving: false,
@@ -126,7 +130,7 @@ impl Steward {
             // After a bulk load, one segment to a shard costs about as much as the load did.
             let doubled = !self.serving && self.store.view().links() / 2 >= self.links_at_start;
             let usual = self.fold_limits();
-            self.begin_checkpoint(if doubled { FoldLimits { merge_ratio: usize::MAX, ..usual } } else { usual });
+            self.begin_checkpoint(if doubled { FoldLimits { merge_ratio: FoldLimits::WHOLE, ..usual } } else { usual });
             self.finish_checkpoint();
         }
         background::return_freed_memory();
@@ -145,12 +149,24 @@ impl Steward {
             self.finish_checkpoint();
         }
         let idle = self.serving && self.last_write.elapsed() >= IDLE;
-        let due = self.is_wanted || self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
+        // Erased links weigh so little that no usual fold would reach their segments.
+        if let Some(number) = sent_move(self.store.view()).filter(|&number| Some(number) > self.sent.0) {
+            self.sent = (Some(number), true);
+        }
+        let due =
+            self.is_wanted || self.sent.1 || self.store.log_bytes() >= if idle { IDLE_LOG_BYTES } else { due_bytes };
         if due && self.checkpoint.is_none() && !self.store.is_stopped() && Instant::now() >= self.retry_at {
             // In a burst of writes, a segment more in a shard costs less than rewriting the others each time.
             let is_burst = !self.serving || !idle && self.log_began.is_some_and(|began| began.elapsed() < BURST);
             let usual = self.fold_limits();
-            self.begin_checkpoint(if is_burst { FoldLimits { merge_ratio: 1, ..usual } } else { usual });
+            let merge_ratio = if std::mem::take(&mut self.sent.1) {
+                FoldLimits::WHOLE
+            } else if is_burst {
+                1
+            } else {
+                usual.merge_ratio
+            };
+            self.begin_checkpoint(FoldLimits { merge_ratio, ..usual });
         }
         self.store.reclaim();
         // In a burst, the next checkpoint would only fault the same pages in again.
@@ -208,6 +224,12 @@ impl Steward {
         CHECKPOINTS.count("failed");
         self.retry_at = Instant::now() + RETRY;
     }
+}
+
+/// The group's latest move, if it has sent all that.
+fn sent_move(view: &View) -> Option<u32> {
+    let (map, part) = view.map().and_then(|map| Some((map, map.part.as_ref()?)))?;
+    (part.of.from == map.own && part.stage == Stage::Done).then_some(part.of.number)
 }
 
 impl Drop for Steward {

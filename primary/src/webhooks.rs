@@ -113,7 +113,8 @@ impl Changes<'_> {
 
     /// After a restore, so that no receiver takes a new event for one that it has had.
     pub fn skip_event_ids(&mut self, count: u64) -> Result<(), Error> {
-        let next = self.count(COUNTER)?;
+        // A group's go by the clock.
+        let (next, count) = (self.count(COUNTER)?, if self.map().is_some() { 0 } else { count });
         self.set(Space::Counter.key().bytes(COUNTER), &(next + count));
         Ok(())
     }
@@ -136,7 +137,7 @@ impl Changes<'_> {
             let (key, target, number) = (
                 link.key.clone(),
                 Some(&link.target).filter(|target| target.as_str().len() <= TARGET_BYTES).cloned(),
-                self.count(COUNTER)?,
+                self.count_across(COUNTER)?,
             );
             let event = Event { kind, at: self.now, owner: link.details.owner, key, target };
             receivers.into_iter().for_each(|id| self.set(queue(id).number(number), &event));

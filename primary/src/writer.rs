@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use shunt_engine::Draft;
-use shunt_runtime::unix_now;
+use shunt_runtime::unix_ms;
 use shunt_snapshot::{Directory, Disk, Identity, Notes, Record, Store};
 
 use crate::caller::Caller;
@@ -91,8 +91,10 @@ impl Writer {
         work: impl FnOnce(&mut Changes<'_>) -> Result<T, Error>,
     ) -> Result<Drafted<T>, Error> {
         self.steward.maintain();
-        let (draft, judge) = (Draft::new(self.steward.store().view()), Judge::clone(&self.judge.load()));
-        let mut changes = Changes::new(draft, &self.notes, &mut self.minter, judge, unix_now());
+        let (mut draft, judge) = (Draft::new(self.steward.store().view()), Judge::clone(&self.judge.load()));
+        draft.unix_ms = unix_ms();
+        let now = draft.unix_ms / 1000;
+        let mut changes = Changes::new(draft, &self.notes, &mut self.minter, judge, now);
         let outcome = work(&mut changes)?;
         let (draft, registry) = changes.finish()?;
         Ok(Drafted { outcome, payload: draft.finish(), registry })
@@ -136,6 +138,14 @@ impl Writer {
         let (table, identity) = (self.steward.start_serving(), self.steward.store().identity());
         let cursors = Arc::new(aes::Aes256::new(&secret(identity, "cursors").into()));
         let (visitor_key, parcels) = (visitor_key(identity), self.steward.store().parcels().clone());
-        Reads { table, visitor_key, parcels, notes: self.notes.clone(), cursors, judge: Arc::clone(&self.judge) }
+        Reads {
+            table,
+            visitor_key,
+            mint_key: identity.mint_key,
+            parcels,
+            notes: self.notes.clone(),
+            cursors,
+            judge: Arc::clone(&self.judge),
+        }
     }
 }

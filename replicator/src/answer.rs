@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::copy::Offer;
 use crate::error::Error;
-use crate::net::{Rank, Reply, Request, Stream, admit, receive, send};
+use crate::net::{NOT_HELD, Rank, Reply, Request, Stream, admit, receive, send};
 use crate::node::{Acting, Node};
 
 /// A caller may spend this long on its own disk between two requests.
@@ -25,18 +25,21 @@ impl Node {
 
     async fn converse(self: &Arc<Self>, socket: std::net::TcpStream) -> io::Result<()> {
         let caller = socket.peer_addr()?.ip();
-        let (mut stream, rank) =
-            match admit(tokio::net::TcpStream::from_std(socket)?, &self.trust, self.lineage()).await? {
-                Ok(admitted) => admitted,
-                Err(reason) => {
-                    self.warn_seldom(format!("refused {caller}: {reason}"));
-                    return Ok(());
-                }
-            };
+        let holder = |wanted| self.holder_of(wanted).map(|node| (Arc::clone(&node), node.lineage()));
+        match admit(tokio::net::TcpStream::from_std(socket)?, &self.trust, holder).await? {
+            Ok((stream, rank, holder)) => return holder.answer_requests(stream, rank).await,
+            Err(reason) if reason == NOT_HELD => {}
+            Err(reason) => self.warn_seldom(format!("refused {caller}: {reason}")),
+        }
+        Ok(())
+    }
+
+    async fn answer_requests(self: &Arc<Self>, mut stream: Stream, rank: Rank) -> io::Result<()> {
         let (mut offer, mut upstream) = (Offer::to(rank), None);
         loop {
             match receive(&mut stream, IDLE).await? {
                 Request::Hello => reply(&mut stream, Ok(self.standing())).await?,
+                Request::Introduce => reply(&mut stream, self.introduce()).await?,
                 Request::List { whole: false, .. } if rank != Rank::Node => {
                     return refuse(&mut stream, NODES_ONLY).await;
                 }
@@ -47,6 +50,16 @@ impl Node {
                     reply(&mut stream, Ok(())).await?;
                     _ = self.forwarded.0.send(stream).await;
                     return Ok(());
+                }
+                Request::Follow { .. } | Request::Watch(_) if !self.ties.has_own_table() => {
+                    return refuse(&mut stream, "it holds only chosen groups; follow a node that holds all").await;
+                }
+                Request::Watch(watch) => return self.feed_mirror(stream, watch).await,
+                Request::Join { group, hops } => {
+                    reply(&mut stream, Ok(self.answer_join(group, hops, &mut upstream).await)).await?
+                }
+                Request::Call { body, hops } => {
+                    reply(&mut stream, Ok(self.answer_call(body, hops, &mut upstream).await)).await?
                 }
                 Request::Follow { at, edges } => return self.feed_edge(stream, at, edges).await,
                 Request::Clicks { parcel, hops } => {

@@ -8,11 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use shunt_clicks::Clicks;
+use shunt_engine::groups::{FIRST_GROUP, Group, GroupId, Map};
 use shunt_primary::Writer;
 use shunt_snapshot::{Directory, Hashes, Incoming, Listing, Lock, Notes, Saved, Sealed, shelve_checkpoint};
 
 use crate::copy::{Folder, Remote};
 use crate::error::Error;
+use crate::groups::{self, Introduction};
 use crate::marks::{BACKUP, VOTER};
 use crate::net::{Address, Lineage, Peer, Request, Trust};
 use crate::standing::Standing;
@@ -22,6 +24,7 @@ pub(crate) const ADMIN_KEY: &str = "admin.key";
 /// Skipped besides what time allows for. It is more than all codes of up to six characters, since a short code grows
 /// into the first counter values of the next length.
 const MARGIN: u64 = 60_000_000_000;
+const ANSWER_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -35,14 +38,51 @@ pub struct Copied {
     pub fetched_bytes: u64,
 }
 
-/// From a running node. `trust` holds the admin key.
-pub fn take(from: Address, trust: Trust, to: &Path) -> Result<Copied, Error> {
-    let (_lock, taken_at) = (open_target(to)?, SystemTime::now());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Thread)?;
-    let (peer, directory) = (Peer::new(from, Arc::new(trust), String::new(), None), to.to_owned());
+/// Each group's name, if there are several, and how its backup went.
+pub type Taken = Vec<(Option<String>, Result<Copied, Error>)>;
+
+/// Of every group, from a running node of any. `trust` holds the admin key for that node, and `trust_others` for the rest.
+pub fn take(from: &Address, trust: Trust, trust_others: Trust, to: &Path) -> Result<Taken, Error> {
+    let (runtime, trust, trust_others) = (new_runtime()?, Arc::new(trust), Arc::new(trust_others));
+    let peer = |address: &Address| {
+        Peer::new(
+            address.clone(),
+            Arc::clone(if address == from { &trust } else { &trust_others }),
+            String::new(),
+            None,
+        )
+    };
+    let Introduction { map, .. } = runtime.block_on(peer(from).ask(&Request::Introduce, ANSWER_TIME))?;
+    let Some(map) = map else { return Ok(vec![(None, Ok(take_one(peer(from), to)?))]) };
+    if map.goal.is_some() {
+        return Err(Error::Wrong("slots are moving between groups; take the backup once the rebalance is over".into()));
+    }
+    let take_group = |(id, group): (GroupId, &Group)| {
+        let folder = if id == FIRST_GROUP { to.to_owned() } else { to.join(groups::FOLDER).join(&group.name) };
+        let mut taken = take_one(peer(from).wanting(Some(id)), &folder);
+        for address in group.addresses.iter().filter_map(|url| url.parse().ok()) {
+            taken = taken.or_else(|_| take_one(peer(&address).wanting(Some(id)), &folder));
+        }
+        // Each slot is then in exactly one group's backup.
+        let is_as_mapped = |own: &Map| own.unfinished_part().is_none() && own.slots_of(id).eq(map.slots_of(id));
+        let moved = || Error::Wrong("its slots have moved meanwhile; take the backup again".into());
+        let checked =
+            |it: Copied| it.checkpoint.map.as_deref().is_some_and(is_as_mapped).then_some(it).ok_or_else(moved);
+        (Some(group.name.clone()), taken.and_then(checked))
+    };
+    drop(open_target(to)?);
+    Ok(map.active().map(take_group).collect())
+}
+
+fn new_runtime() -> Result<tokio::runtime::Runtime, Error> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Thread)
+}
+
+fn take_one(peer: Peer, to: &Path) -> Result<Copied, Error> {
+    let (_lock, taken_at, runtime, directory) = (open_target(to)?, SystemTime::now(), new_runtime()?, to.to_owned());
     let mut source = Remote { peer, runtime: runtime.handle().clone() };
     let pull = move || {
-        let standing: Standing = source.runtime.block_on(source.peer.ask(&Request::Hello, Duration::from_secs(10)))?;
+        let standing: Standing = source.runtime.block_on(source.peer.ask(&Request::Hello, ANSWER_TIME))?;
         if standing.lag.is_none_or(|lag| lag > Duration::from_secs(2)) {
             tracing::warn!(
                 "`{}` is out of touch with the primary, so the backup may lack the last writes",
@@ -53,7 +93,7 @@ pub fn take(from: Address, trust: Trust, to: &Path) -> Result<Copied, Error> {
         let taken_at = taken_at - standing.lag.unwrap_or_default();
         source.pull(&directory, true, standing.index, &Hashes::default(), |listing| seal(listing, taken_at, &directory))
     };
-    finish(runtime.block_on(async { crate::node::blocking(pull).await })?)
+    finish(runtime.block_on(async { crate::threads::blocking(pull).await })?)
 }
 
 /// When a directory that is about to be opened last had all writes. Other voters may have gone on without it.
@@ -95,7 +135,7 @@ fn holds_only(directory: &Path, names: &[&str]) -> bool {
 
 fn open_target(to: &Path) -> Result<Lock, Error> {
     let is_half_installed = to.join("incoming/journal").exists();
-    if !to.join(BACKUP).exists() && !is_half_installed && !holds_only(to, &[]) {
+    if !to.join(BACKUP).exists() && !is_half_installed && !holds_only(to, &[groups::FOLDER]) {
         return Err(Error::Wrong(format!("{} is neither empty nor a backup", to.display())));
     }
     Ok(Lock::acquire(to)?)
@@ -144,6 +184,9 @@ pub fn restore(from: &Path, to: &Path, creates_per_second: u64) -> Result<Copied
         listing.remove(ADMIN_KEY);
     }
     let copied = finish(Incoming::fetch(to, listing, &mut Folder(from), &Hashes::default())?)?;
-    Writer::open(to)?.write(|changes| changes.skip_event_ids(skipped))?;
+    Writer::open(to)?.write(|changes| {
+        changes.renew_group();
+        changes.skip_event_ids(skipped)
+    })?;
     Ok(copied)
 }

@@ -22,7 +22,8 @@ use crate::answer::{refuse, reply};
 use crate::backup::add_admin_key;
 use crate::error::Error;
 use crate::net::{Address, Peer, Rank, Request, Stream};
-use crate::node::{Acting, Node, blocking};
+use crate::node::{Acting, Node};
+use crate::threads::blocking;
 
 const PIECE_BYTES: u64 = 256 << 10;
 const SILENCE: Duration = Duration::from_secs(10);

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use shunt_engine::groups::FIRST_GROUP;
 use shunt_primary::{Credential, Domain};
 
 use crate::contact::Route;
 use crate::error::Error;
 use crate::net::{Peer, Request};
-use crate::node::{MOST_HOPS, Node};
+use crate::node::Node;
+use crate::route::MOST_HOPS;
 
 const PAGE: usize = 100;
 const ANSWER_TIME: Duration = Duration::from_secs(10);
@@ -50,7 +52,11 @@ impl Node {
         Ok(queued.ok_or_else(|| Error::NotNow("its data is not open".into()))?.await?)
     }
 
+    /// Of several groups, only the first one's.
     pub fn domains_if_primary(&self) -> Option<Vec<Domain>> {
-        self.host.core().filter(|core| core.primary.leads()).map(|core| core.primary.reads().domains())
+        self.host
+            .core()
+            .filter(|core| core.primary.leads() && self.own_group() == FIRST_GROUP)
+            .map(|core| core.primary.reads().domains())
     }
 }

@@ -18,9 +18,9 @@ use crate::net::{Beat, Fed, Reply, Request, Stream, receive, send};
 use crate::node::{Acting, Node};
 use crate::standing::EdgeStanding;
 
-const BEAT: Duration = Duration::from_millis(250);
+pub(crate) const BEAT: Duration = Duration::from_millis(250);
 /// An edge that says nothing for this long is no longer connected.
-const SILENCE: Duration = Duration::from_secs(10);
+pub(crate) const SILENCE: Duration = Duration::from_secs(10);
 /// The bound of `?wait=edges`.
 const WAIT: Duration = Duration::from_secs(3);
 
@@ -39,7 +39,26 @@ pub struct Awaited {
     pub behind: Vec<String>,
 }
 
+/// Of one connection. Dropping it takes its edges off the list.
+pub(crate) struct Reporter<'a>(&'a Edges, u64);
+
+impl Reporter<'_> {
+    pub fn report(&self, edges: Vec<EdgeStanding>) {
+        self.0.reports.send_modify(|reports| _ = reports.insert(self.1, edges));
+    }
+}
+
+impl Drop for Reporter<'_> {
+    fn drop(&mut self) {
+        self.0.reports.send_modify(|reports| _ = reports.remove(&self.1));
+    }
+}
+
 impl Edges {
+    pub fn reporter(&self) -> Reporter<'_> {
+        Reporter(self, self.connections.fetch_add(1, Ordering::Relaxed))
+    }
+
     /// An edge that has just reconnected may be in two reports.
     pub fn list(&self) -> Vec<EdgeStanding> {
         let mut all: Vec<EdgeStanding> = self.reports.borrow().values().flatten().cloned().collect();
@@ -65,7 +84,10 @@ impl Edges {
         })
         .await;
         let (serving, behind): (Vec<_>, _) = self.list().into_iter().partition(|edge| edge.index >= index);
-        Awaited { serving: serving.len(), behind: behind.into_iter().map(|edge| edge.name).collect() }
+        Awaited {
+            serving: serving.iter().filter(|it| it.is_edge).count(),
+            behind: behind.into_iter().map(|edge| edge.name).collect(),
+        }
     }
 }
 
@@ -96,22 +118,20 @@ impl Node {
         if standing.runs.contains(&edge.run) {
             return refuse(&mut stream, "it is this edge, or follows it").await;
         }
-        let (connection, reports) = (self.edges.connections.fetch_add(1, Ordering::Relaxed), &self.edges.reports);
+        let reporter = self.edges.reporter();
         let (mut incoming, mut outgoing) = tokio::io::split(stream);
         let listen = async {
             let mut report = first;
             loop {
                 report.iter_mut().take(1).for_each(|edge| edge.upstream.clone_from(&self.name));
-                reports.send_modify(|reports| _ = reports.insert(connection, report));
+                reporter.report(report);
                 report = receive(&mut incoming, SILENCE).await?;
             }
         };
-        let ended = tokio::select! {
+        tokio::select! {
             ended = listen => ended,
             ended = self.send_records(&mut outgoing, &edge.name, at) => ended,
-        };
-        reports.send_modify(|reports| _ = reports.remove(&connection));
-        ended
+        }
     }
 
     async fn send_records(

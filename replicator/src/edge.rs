@@ -14,8 +14,10 @@ use crate::error::Error;
 use crate::host::Host;
 use crate::marks;
 use crate::net::{Address, Beat, Fed, Reply, Request, receive, send};
-use crate::node::{MOST_HOPS, Node, blocking};
+use crate::node::Node;
+use crate::route::MOST_HOPS;
 use crate::standing::EdgeStanding;
+use crate::threads::blocking;
 
 /// Six beats.
 const SILENCE: Duration = Duration::from_millis(1500);
@@ -26,13 +28,13 @@ const LATE: Duration = Duration::from_secs(2);
 const UPKEEP: Duration = Duration::from_millis(500);
 
 pub(crate) struct Edge {
-    upstreams: Vec<Address>,
+    pub upstreams: Vec<Address>,
 }
 
 impl Edge {
-    pub fn open(host: &Host, upstreams: Vec<Address>) -> Result<Self, Error> {
+    pub fn open(host: &Host, upstreams: Vec<Address>, has_table: bool) -> Result<Self, Error> {
         marks::check_for_edge(&host.directory)?;
-        match host.directory.join("manifest").exists().then(|| serve_own(host)) {
+        match (has_table && host.directory.join("manifest").exists()).then(|| serve_own(host)) {
             Some(Err(error)) if error.is_damage() => tracing::error!("{error}; the edge fetches its data anew"),
             Some(opened) => opened?,
             None => {}
@@ -41,6 +43,9 @@ impl Edge {
     }
 
     pub async fn run(&self, node: &Arc<Node>) {
+        if !node.ties.has_own_table() {
+            return node.keep_route(&self.upstreams).await;
+        }
         let upkeep = async {
             loop {
                 sleep(UPKEEP).await;
@@ -54,7 +59,8 @@ impl Edge {
     fn candidates(&self, node: &Node) -> Vec<Address> {
         let (above, mut all) = (node.contact.borrow().addresses_above.clone(), Vec::new());
         let voters = node.members().into_iter().map(|member| member.address);
-        for address in self.upstreams.iter().cloned().chain(above).chain(voters) {
+        let listed = node.ties.addresses.lock().expect("no holder panics").clone();
+        for address in self.upstreams.iter().cloned().chain(above).chain(voters).chain(listed) {
             if !all.contains(&address) {
                 all.push(address);
             }
@@ -79,6 +85,7 @@ impl Edge {
                         break;
                     }
                     Err(error) if node.contact.borrow().until > started + SILENCE => tracing::warn!("{error}"),
+                    Err(error) if error.is_other_group() => {}
                     Err(error) => {
                         // Also if another upstream will do.
                         if !matches!(error, Error::Unreachable(..)) {
@@ -230,8 +237,7 @@ fn hear(node: &Node, address: &Address, beat: Beat) {
 }
 
 fn report(node: &Node) -> Vec<EdgeStanding> {
-    let own = EdgeStanding { run: node.run, name: node.name.clone(), upstream: String::new(), index: node.index() };
-    [vec![own], node.edges.list()].concat()
+    [vec![node.as_edge()], node.edges.list()].concat()
 }
 
 /// Each second, when an edge comes or goes below, and at each step while someone waits.

@@ -39,6 +39,11 @@ impl Error {
         }
     }
 
+    /// Whether a node was asked for a group that it does not hold, which is no fault.
+    pub(crate) fn is_other_group(&self) -> bool {
+        matches!(self, Self::Refused(_, reason) if reason == crate::net::NOT_HELD)
+    }
+
     pub(crate) fn is_damage(&self) -> bool {
         self.storage().is_some_and(shunt_snapshot::Error::is_damage)
     }

@@ -12,10 +12,13 @@ use shunt_snapshot::{Directory, Hashes, Notes, Observer, Shelved, Store, shelve_
 
 use crate::error::Error;
 use crate::feed::{Feed, KEPT_CHECKPOINTS};
+use crate::groups::AnswerCall;
 
 /// What runs on a writer: the stats, the chores and the API.
 pub struct Services {
     pub clicks: Arc<Clicks>,
+    /// For other groups.
+    pub answer_call: Option<AnswerCall>,
     /// Dropping it ends them.
     pub running: Box<dyn Any + Send + Sync>,
 }
@@ -32,6 +35,10 @@ pub(crate) struct Core {
 }
 
 impl Core {
+    pub fn answer_call(&self) -> Option<AnswerCall> {
+        self.services.get()?.answer_call.clone()
+    }
+
     pub fn clicks(&self) -> Option<Arc<Clicks>> {
         self.services.get().map(|services| Arc::clone(&services.clicks))
     }

@@ -1,4 +1,5 @@
-//! Copies of the data on other nodes: voters that agree on the log, edges that follow it, and backups.
+//! Copies of the data on other nodes: voters that agree on the log, edges that follow it, mirrors of other
+//! groups, and backups.
 //!
 //! A [`Node`] holds a data directory in one [`Role`], and says by which [`Route`] a request reaches the primary. Nodes
 //! talk through each other's control ports, in a protocol of their own, on a thread of its own. `docs/clusters.md` is
@@ -13,19 +14,24 @@ mod downstream;
 mod edge;
 mod error;
 mod feed;
+mod groups;
 mod host;
 mod marks;
 mod net;
 mod node;
+mod route;
 mod standing;
+mod threads;
 mod voter;
 
 pub use contact::Route;
 pub use downstream::Awaited;
 pub use error::Error;
+pub use groups::{AnswerCall, FIRST_NAME, GroupConfig, GroupStanding, Mirrors, part_folders};
 pub use host::{Services, StartServices};
 pub use marks::{check_writable, is_edges};
 pub use net::{Address, Stream, Trust, starts_cluster_talk};
-pub use node::{Config, MOST_HOPS, Node, Role, Running};
+pub use node::{Config, Node, Role, Running};
+pub use route::MOST_HOPS;
 pub use standing::{EdgeStanding, Member, Part, Standing};
 pub use voter::Change;

@@ -3,32 +3,32 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use shunt_clicks::{Clicks, Parcel};
+use shunt_clicks::Clicks;
+use shunt_engine::groups::GroupId;
 use shunt_engine::{Freshness, Reader};
 use shunt_primary::Writer;
 use shunt_runtime::Seldom;
-use shunt_snapshot::Hashes;
+use shunt_snapshot::{Directory, Hashes, Identity, holds_no_data};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::task::AbortHandle;
+use tokio::time::{sleep, timeout};
 
-use crate::contact::{Contact, Route};
+use crate::contact::Contact;
 use crate::downstream::Edges;
 use crate::edge::Edge;
 use crate::error::Error;
+use crate::groups::{self, GroupConfig, Ties};
 use crate::host::{Host, StartServices};
-use crate::net::{Address, Lineage, Peer, Request, Stream, Trust};
+use crate::net::{Address, Lineage, Peer, Stream, Trust};
 use crate::standing::Member;
+use crate::threads::starting;
 use crate::voter::{self, Voter};
 use crate::{feed, marks};
 
-/// Nodes that a request may pass. It ends the loop that two with old routes could make.
-pub const MOST_HOPS: u8 = 32;
-/// How long a request waits for a new route. One that has been lost for longer is not waited for.
-const FAILOVER: Duration = Duration::from_secs(2);
-const CLICKS_TIME: Duration = Duration::from_secs(10);
+const JOIN_RETRY: Duration = Duration::from_millis(250);
 
 pub enum Role {
     Single,
@@ -46,6 +46,7 @@ pub struct Config {
     pub log_bytes: usize,
     /// Past it, the node is not ready.
     pub max_lag: Option<Duration>,
+    pub groups: GroupConfig,
 }
 
 pub(crate) enum Acting {
@@ -63,6 +64,7 @@ pub struct Node {
     pub(crate) trust: Arc<Trust>,
     pub(crate) contact: watch::Sender<Contact>,
     pub(crate) edges: Edges,
+    pub(crate) ties: Ties,
     pub(crate) hashes: Hashes,
     pub(crate) forwarded: (mpsc::Sender<Stream>, tokio::sync::Mutex<mpsc::Receiver<Stream>>),
     pub(crate) recent_warnings: Seldom,
@@ -85,10 +87,11 @@ impl Node {
         config: Config,
         prepare: impl FnOnce(&mut Writer) -> Result<(), E>,
     ) -> Result<Arc<Self>, E> {
-        let Config { directory, name, role, trust, log_bytes, max_lag } = config;
+        let Config { directory, name, role, trust, log_bytes, max_lag, groups } = config;
         let (host, contact) =
             (Arc::new(Host::new(directory, log_bytes, trust.key.is_some())), watch::Sender::new(Contact::new()));
         let acting = match role {
+            Role::Single if groups.join.is_some() && is_empty(&host)? => Acting::Single,
             Role::Single => {
                 let mut writer = open_single(&host)?;
                 prepare(&mut writer)?;
@@ -97,13 +100,35 @@ impl Node {
                 Acting::Single
             }
             Role::Voter(peers) => Acting::Voter(Voter::open(&host, &name, peers, contact.clone())?),
-            Role::Edge(upstreams) => Acting::Edge(Edge::open(&host, upstreams)?),
+            Role::Edge(upstreams) => Acting::Edge(Edge::open(&host, upstreams, groups.hold.is_none())?),
         };
-        let (sender, receiver) = mpsc::channel(1);
-        let (edges, hashes, recent_warnings, credentials_peer, runtime) = Default::default();
-        let (run, trust, forwarded) = (random()?, Arc::new(trust), (sender, receiver.into()));
         let max_lag = max_lag.filter(|_| !matches!(acting, Acting::Single));
         let node = Self {
+            max_lag,
+            ..Self::new((name, random()?), acting, host, Arc::new(trust), contact, Ties::new(groups, None))
+        };
+        if node.reader().freshness() != Freshness::Incomplete {
+            node.show_freshness();
+        }
+        node.check_group().and_then(|()| node.open_parts())?;
+        Ok(Arc::new(node))
+    }
+
+    fn new(
+        (name, run): (String, u64),
+        acting: Acting,
+        host: Arc<Host>,
+        trust: Arc<Trust>,
+        contact: watch::Sender<Contact>,
+        ties: Ties,
+    ) -> Self {
+        if host.is_open() && !marks::is_unsynced(&host.directory) {
+            host.reader.set_freshness(Freshness::Current);
+        }
+        let (sender, receiver) = mpsc::channel(1);
+        let (edges, hashes, recent_warnings, credentials_peer, max_lag, runtime) = Default::default();
+        let forwarded = (sender, receiver.into());
+        Self {
             name,
             run,
             acting,
@@ -111,17 +136,33 @@ impl Node {
             trust,
             contact,
             edges,
+            ties,
             hashes,
             forwarded,
             recent_warnings,
             credentials_peer,
             max_lag,
             runtime,
-        };
-        if node.host.is_open() && !marks::is_unsynced(&node.host.directory) {
-            node.show_freshness();
         }
-        Ok(Arc::new(node))
+    }
+
+    /// An edge of another group, which this edge holds in a folder of its own.
+    pub(crate) fn open_part(&self, group: GroupId) -> Result<Arc<Self>, Error> {
+        let folder = self.host.directory.join(groups::FOLDER).join(group.to_string());
+        Directory::create(&folder)?;
+        shunt_snapshot::Incoming::finish(&folder)?;
+        let host = Arc::new(Host::new(folder, self.host.log_bytes, true));
+        let upstreams = if let Acting::Edge(edge) = &self.acting { edge.upstreams.clone() } else { Vec::new() };
+        let (acting, contact) = (Acting::Edge(Edge::open(&host, upstreams, true)?), watch::Sender::new(Contact::new()));
+        let (own, ties) = ((self.name.clone(), self.run), Ties::new(GroupConfig::default(), Some(group)));
+        Ok(Arc::new(Self::new(own, acting, host, Arc::clone(&self.trust), contact, ties)))
+    }
+
+    /// For a part, on its edge's thread.
+    pub(crate) fn play_on(self: &Arc<Self>, runtime: &Handle) -> AbortHandle {
+        let node = Arc::clone(self);
+        _ = self.runtime.set(runtime.clone());
+        runtime.spawn(async move { node.play().await }).abort_handle()
     }
 
     pub fn start(self: &Arc<Self>, services: StartServices) -> Result<Running, Error> {
@@ -145,30 +186,54 @@ impl Node {
     }
 
     async fn run(self: &Arc<Self>, stopping: oneshot::Receiver<()>) {
+        tokio::select! {
+            _ = stopping => {}
+            () = self.play() => {}
+            () = self.tend_groups() => {}
+        }
+        if let Acting::Voter(voter) = &self.acting {
+            voter.stop().await;
+        }
+    }
+
+    async fn play(self: &Arc<Self>) {
         let act = async {
             match &self.acting {
-                Acting::Single => std::future::pending().await,
+                Acting::Single => self.join_alone().await,
                 Acting::Voter(voter) => voter.run(self).await,
                 Acting::Edge(edge) => edge.run(self).await,
             }
         };
         let tick = async {
             loop {
-                sleep(if self.max_lag.is_some() { Duration::from_millis(100) } else { feed::KEPT / 4 }).await;
-                self.host.feed.trim(feed::KEPT);
                 if self.host.reader.freshness() != Freshness::Incomplete {
                     self.show_freshness();
                 }
+                sleep(if self.max_lag.is_some() { Duration::from_millis(100) } else { feed::KEPT / 4 }).await;
+                self.host.feed.trim(feed::KEPT);
             }
         };
-        tokio::select! {
-            _ = stopping => {}
-            () = act => {}
-            () = tick => {}
+        tokio::join!(act, tick);
+    }
+
+    /// A single node that is to be a further group has no data until the first one has answered.
+    async fn join_alone(self: &Arc<Self>) {
+        while !self.host.is_open() {
+            let host = Arc::clone(&self.host);
+            let opened = match self.found_group().await {
+                Ok(()) => starting(move || host.serve_writer(open_single(&host)?, None)).await,
+                failed => failed,
+            };
+            self.set_problem(opened.as_ref().err());
+            match opened {
+                Ok(()) => self.show_freshness(),
+                Err(_) => sleep(JOIN_RETRY).await,
+            }
         }
-        if let Acting::Voter(voter) = &self.acting {
-            voter.stop().await;
-        }
+    }
+
+    pub(crate) fn started(&self) -> Option<&Handle> {
+        self.runtime.get()
     }
 
     pub(crate) fn runtime(&self) -> &Handle {
@@ -216,9 +281,9 @@ impl Node {
         self.trust.key.is_some()
     }
 
-    /// The last record that it serves.
+    /// The last record that it serves. With no table of its own, its upstream's.
     pub fn index(&self) -> u64 {
-        self.host.feed.index()
+        if self.ties.has_own_table() { self.host.feed.index() } else { self.contact.borrow().primary_index }
     }
 
     /// Returns whether it serves that record in time.
@@ -228,16 +293,21 @@ impl Node {
 
     /// `None` until it has data.
     pub fn visitor_key(&self) -> Option<u64> {
-        self.host.feed.identity().as_ref().map(shunt_primary::visitor_key)
+        let of_part = || self.ties.all_parts().iter().find_map(|part| part.identity());
+        self.identity().or_else(of_part).as_ref().map(shunt_primary::visitor_key)
+    }
+
+    pub(crate) fn identity(&self) -> Option<Identity> {
+        self.host.feed.identity().or_else(|| Some(self.ties.introduction()?.0))
     }
 
     pub(crate) fn lineage(&self) -> Option<Lineage> {
-        let own = self.host.feed.identity().as_ref().map(Lineage::of);
+        let own = self.identity().as_ref().map(Lineage::of);
         own.or_else(|| if let Acting::Voter(voter) = &self.acting { voter.lineage() } else { None })
     }
 
     pub(crate) fn peer(&self, address: &Address) -> Peer {
-        Peer::new(address.clone(), Arc::clone(&self.trust), self.name.clone(), self.lineage())
+        Peer::new(address.clone(), Arc::clone(&self.trust), self.name.clone(), self.lineage()).wanting(self.ties.wanted)
     }
 
     /// The voters that its table names, or else those of its settings.
@@ -246,84 +316,6 @@ impl Node {
         match &self.acting {
             Acting::Voter(voter) if members.is_empty() => voter.peers.clone(),
             _ => members,
-        }
-    }
-
-    pub fn route(&self) -> Route {
-        if self.is_single() { Route::Here } else { self.contact.borrow().route() }
-    }
-
-    /// Whether a write can be expected to get there.
-    pub fn reaches_primary(&self) -> bool {
-        self.is_single()
-            || self.route() != Route::Nowhere && self.contact.borrow().lag().is_some_and(|lag| lag < FAILOVER)
-    }
-
-    /// Until when a request that comes now may wait for a route.
-    pub fn route_deadline(&self) -> Instant {
-        Instant::now().min(self.contact.borrow().until) + FAILOVER
-    }
-
-    pub async fn await_route(&self, deadline: Instant) -> Route {
-        let mut contact = self.contact.subscribe();
-        while self.route() == Route::Nowhere && timeout_at(deadline.into(), contact.changed()).await.is_ok() {}
-        self.route()
-    }
-
-    /// Why there is no route, if the cause is on this node, and whether that is a full disk.
-    pub fn problem(&self) -> Option<(String, bool)> {
-        let contact = self.contact.borrow();
-        contact.problem.clone().map(|problem| (problem, contact.is_disk_full))
-    }
-
-    /// A connection on which the other node takes API requests, and believes what this one says of their callers.
-    pub async fn dial_api(&self, address: &Address) -> Result<Stream, Error> {
-        let mut peer = self.peer(address);
-        peer.ask::<()>(&Request::Forward, FAILOVER).await?;
-        Ok(peer.take_stream())
-    }
-
-    /// The other end of [`Node::dial_api`].
-    pub async fn accept_api(&self) -> Stream {
-        self.forwarded.1.lock().await.recv().await.expect("the node holds the sender")
-    }
-
-    /// For an outbox's thread. The function returns once the parcel is in the log.
-    pub fn clicks_sender(self: &Arc<Self>) -> impl FnMut(Parcel) -> Result<(), String> + Clone + Send + use<> {
-        let (node, held) = (Arc::clone(self), Arc::new(tokio::sync::Mutex::new(None)));
-        move |parcel| {
-            let (runtime, node, held) =
-                (node.runtime.get().ok_or("the node is starting")?, Arc::clone(&node), Arc::clone(&held));
-            let (done, sent) = oneshot::channel();
-            runtime.spawn(async move { done.send(node.send_clicks(parcel, 0, &mut *held.lock().await).await) });
-            sent.blocking_recv().map_err(|_| "the node is stopping")?.map_err(|error| error.to_string())
-        }
-    }
-
-    /// `held` keeps the connection from one call to the next.
-    pub(crate) async fn send_clicks(&self, parcel: Parcel, hops: u8, held: &mut Option<Peer>) -> Result<(), Error> {
-        match (self.route(), self.host.core().map(|core| core.primary.clone())) {
-            (Route::Here, Some(primary)) => Ok(primary.write(move |changes| changes.relay_clicks(&parcel)).await?),
-            (Route::Via(address), _) if hops < MOST_HOPS => {
-                held.take_if(|peer| peer.address != address);
-                let (peer, request) =
-                    (held.get_or_insert_with(|| self.peer(&address)), Request::Clicks { parcel, hops: hops + 1 });
-                tokio::select! {
-                    sent = peer.ask(&request, CLICKS_TIME) => sent,
-                    () = self.await_other_route(&address) => Err(Error::NotNow(format!("{address} no longer leads to the primary"))),
-                }
-            }
-            _ => Err(Error::NotNow("no primary can be reached".into())),
-        }
-    }
-
-    /// Returns once an answer from `address` is no longer worth waiting for.
-    pub async fn await_other_route(&self, address: &Address) {
-        // Two looks in a row, as a leader that hands over still answers what it has committed.
-        let mut misses = 0;
-        while misses < 2 {
-            sleep(Duration::from_millis(200)).await;
-            misses = if matches!(self.route(), Route::Via(now) if now == *address) { 0 } else { misses + 1 };
         }
     }
 }
@@ -348,6 +340,10 @@ impl Running {
         if self.node.is_edge() {
             self.node.host.with_steward(shunt_primary::Steward::settle);
         }
+        for part in self.node.ties.all_parts() {
+            part.host.with_steward(shunt_primary::Steward::settle);
+            part.host.close();
+        }
     }
 }
 
@@ -356,6 +352,12 @@ impl Drop for Running {
         self.stop();
         self.node.host.close();
     }
+}
+
+pub(crate) fn is_empty(host: &Host) -> Result<bool, Error> {
+    let disk = Directory::new(&host.directory)?;
+    marks::check_writable(&host.directory).and_then(|()| marks::clear_unused(&disk))?;
+    Ok(holds_no_data(&disk)? && !host.directory.join("manifest").exists())
 }
 
 fn open_single(host: &Host) -> Result<Writer, Error> {
@@ -371,24 +373,4 @@ fn open_single(host: &Host) -> Result<Writer, Error> {
 
 pub(crate) fn random() -> Result<u64, Error> {
     getrandom::u64().map_err(|cause| Error::Wrong(format!("cannot draw a random number: {cause}")))
-}
-
-/// For work that waits for the disk, which would hold up heartbeats.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(outcome) => outcome,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is ending, and this task with it.
-        Err(_) => std::future::pending().await,
-    }
-}
-
-/// [`blocking`], for work that starts lasting threads. They would keep the lower priority of the pool's.
-pub(crate) async fn starting<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let runtime = Handle::current();
-    let thread = thread::spawn(move || {
-        let _entered = runtime.enter();
-        work()
-    });
-    blocking(|| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).await
 }

@@ -42,6 +42,8 @@ pub struct EdgeStanding {
     pub name: String,
     pub upstream: String,
     pub index: u64,
+    /// Another group's voter keeps a mirror too, and `?wait=edges` waits for it.
+    pub(crate) is_edge: bool,
 }
 
 impl EdgeStanding {
@@ -55,6 +57,8 @@ pub struct Standing {
     pub name: String,
     pub part: Part,
     pub cluster: Option<String>,
+    /// Once there are several.
+    pub group: Option<String>,
     pub term: u64,
     pub leader: Option<String>,
     pub index: u64,
@@ -74,7 +78,17 @@ pub struct Standing {
 
 impl Node {
     pub fn standing(&self) -> Standing {
-        Standing { edges: self.edges.list(), ..self.standing_alone() }
+        Standing { edges: self.edges.list().into_iter().filter(|it| it.is_edge).collect(), ..self.standing_alone() }
+    }
+
+    pub(crate) fn as_edge(&self) -> EdgeStanding {
+        EdgeStanding {
+            run: self.run,
+            name: self.name.clone(),
+            upstream: String::new(),
+            index: self.index(),
+            is_edge: true,
+        }
     }
 
     /// Without its edges.
@@ -82,7 +96,7 @@ impl Node {
         let at = *self.host.feed.head.borrow();
         let (cluster, is_single) = (self.lineage().map(|it| it.name()), matches!(self.acting, Acting::Single));
         let stage = if let Acting::Voter(voter) = &self.acting { Some(voter.stage()) } else { None };
-        let contact = self.contact.borrow();
+        let (index, contact) = (self.index(), self.contact.borrow());
         let part = match (&self.acting, contact.route()) {
             (Acting::Single, _) => Part::Single,
             (Acting::Edge(_), _) => Part::Edge,
@@ -93,15 +107,16 @@ impl Node {
             name: self.name.clone(),
             part,
             cluster,
+            group: self.group_name(),
             term: contact.term.max(at.id.term),
             leader: match contact.route() {
                 _ if is_single => Some(self.name.clone()),
                 Route::Nowhere => None,
                 _ => contact.leader.clone(),
             },
-            index: at.id.index,
+            index,
             digest: at.digest,
-            lag_records: contact.primary_index.saturating_sub(at.id.index),
+            lag_records: contact.primary_index.saturating_sub(index),
             lag: if is_single { Some(Duration::ZERO) } else { contact.lag() },
             has_synced: self.host.reader.freshness() != Freshness::Incomplete,
             problem: contact.problem.clone(),

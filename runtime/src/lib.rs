@@ -13,6 +13,10 @@ pub use seldom::Seldom;
 pub use stop::Stop;
 pub use watched::Watched;
 
+pub fn unix_ms() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}
+
 pub fn unix_now() -> u64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+    unix_ms() / 1000
 }

@@ -1,5 +1,7 @@
 //! One client, as a state machine: bytes and the time in, bytes and the next step out.
 
+use shunt_engine::groups::Ticket;
+
 use crate::context::Context;
 use crate::limits::{CROWDED_IDLE_MS, LINGER_MS, SPARE_BYTES};
 use crate::protocol::{Arrival, Protocol, Then};
@@ -13,7 +15,8 @@ pub enum Next {
     Write,
     /// Call [`Connection::receive`] with no new bytes, after the other connections have had a turn.
     Turn,
-    /// The same, once the protocol's [`crate::Pager`] has fetched what it has been asked for.
+    /// The same, once the protocol's [`crate::Pager`] has fetched what it has been asked for, or the connection's
+    /// [`Connection::ticket`] has rung.
     Park,
     /// Shut the writing side, then call [`Connection::start_lingering`].
     Shutdown,
@@ -151,6 +154,10 @@ impl<S> Connection<S> {
             Phase::Speaking(Then::Linger) => Next::Shutdown,
             _ => Next::Read,
         }
+    }
+
+    pub fn ticket<P: Protocol<State = S>>(&self, context: &Context<P>) -> Option<Ticket> {
+        context.protocol.ticket(&self.state)
     }
 
     pub fn held_bytes(&self) -> usize {

@@ -19,7 +19,7 @@ use crate::context::{Context, Now};
 use crate::limits::{GROUP, LISTENERS, READ_BYTES, TURN_ROOM_BYTES};
 use crate::listener::{self, Listener};
 use crate::pacer::Pacer;
-use crate::pager::Parked;
+use crate::parked::Parked;
 use crate::protocol::{Arrival, Protocol};
 use crate::workers::{Assignment, DrainSignal};
 
@@ -114,7 +114,7 @@ impl<P: Protocol> Worker<P> {
     /// Returns how many connections it read from.
     fn round(&mut self, events: &[Event]) -> usize {
         let mut waiting_listeners = ArrayVec::<usize, LISTENERS>::new();
-        self.parked.release(self.context.protocol.pager(), &mut self.turns);
+        self.parked.release(&self.context.protocol, &mut self.turns);
         let waiting_turns = self.turns.len();
         for event in events {
             match event.data.u64() {
@@ -254,7 +254,10 @@ impl<P: Protocol> Worker<P> {
             Next::Read => EventFlags::IN,
             Next::Write => EventFlags::OUT,
             Next::Turn => return self.turns.push_back(slot),
-            Next::Park => return self.parked.push(slot, self.context.protocol.pager()),
+            Next::Park => {
+                let ticket = socket.connection.ticket(&self.context);
+                return self.parked.push(slot, ticket, &self.context.protocol, &mut self.turns);
+            }
             Next::Shutdown => {
                 _ = net::shutdown(&socket.fd, net::Shutdown::Write);
                 socket.connection.start_lingering(&self.context);

@@ -14,6 +14,7 @@ mod listener;
 pub mod meter;
 mod pacer;
 mod pager;
+mod parked;
 mod protocol;
 mod uring;
 mod wire;

@@ -82,3 +82,6 @@ pub(crate) const CROWDED_IDLE_MS: u64 = 1000;
 
 /// Connections whose reads are shown to the protocol together, before any of them is answered.
 pub(crate) const GROUP: usize = 32;
+
+/// How long a visit waits for another group's link. It covers the search for another of that group's voters.
+pub const HOME_MS: u32 = 4000;

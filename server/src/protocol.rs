@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use shunt_engine::groups::{Atlas, Ticket};
+
 use crate::context::{Drain, Now};
 use crate::pager::Pager;
 
@@ -23,6 +25,15 @@ pub trait Protocol {
 
     /// Whose pages a [`Then::Park`] waits for.
     fn pager(&self) -> Option<&Pager> {
+        None
+    }
+
+    fn atlas(&self) -> Option<&Atlas> {
+        None
+    }
+
+    /// Of a parked connection that waits for another group, and not for pages.
+    fn ticket(&self, _state: &Self::State) -> Option<Ticket> {
         None
     }
 
@@ -66,7 +77,7 @@ pub enum Then {
     Incomplete,
     /// The turn is over, with input left.
     Yield,
-    /// The same, until the disk has given a page.
+    /// The same, until the disk has given a page or another group a link.
     Park,
     /// The client has said all it will. Close after the answers.
     Close,

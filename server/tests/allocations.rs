@@ -1,4 +1,4 @@
-//! A worker neither allocates nor frees while it serves, even as the table changes under it.
+//! A worker neither allocates nor frees while it serves, even as the table changes under it, or it asks for links.
 #![allow(unsafe_code)]
 
 mod common;
@@ -8,9 +8,12 @@ use std::cell::Cell;
 use std::io::{BufReader, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use common::{Answer, get};
-use shunt_engine::{Damage, Draft, FoldLimits, Segment, SegmentSink};
+use shunt_engine::groups::{Atlas, Mirror, Reach, Source};
+use shunt_engine::{Damage, Draft, FoldLimits, Segment, SegmentSink, Table, View};
 use shunt_server::{AccessLog, Config, Driver, Pager, Server, Setup};
 
 static WORKER_CALLS: AtomicUsize = AtomicUsize::new(0);
@@ -56,6 +59,25 @@ impl SegmentSink for Segments {
     }
 }
 
+/// Answers what the worker asks for, and forgets all now and then, until its result is dropped.
+fn keep_mirror(atlas: Atlas, home: View) -> mpsc::Sender<()> {
+    let (running, stop) = mpsc::channel();
+    let (mut mirror, mut turns) = (Table::new(home.emptied()), 0);
+    std::thread::spawn(move || {
+        while stop.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
+            turns += 1;
+            if turns % 50 == 0 {
+                mirror = Table::new(home.emptied());
+            }
+            mirror.apply(&home.links_for(&Vec::from_iter(atlas.take_wants().into_iter().map(|it| it.1)))).unwrap();
+            let young = Some(mirror.view().clone().into());
+            atlas.set(0, Some(Source::Mirror(Mirror { group: 0, young, old: None, reach: Reach::Connected })));
+            atlas.ring_all();
+        }
+    });
+    running
+}
+
 #[test]
 fn a_redirect_allocates_nothing() {
     let combining = format!("a{}", "%CC%81".repeat(1000));
@@ -65,17 +87,24 @@ fn a_redirect_allocates_nothing() {
         + &paths.map(get).concat()
         + "GET /a HTTP/1.1\r\nHost: own.example\r\nConnection: close\r\n\r\n";
 
-    for driver in [Driver::Uring, Driver::Epoll] {
+    for (driver, asks) in [Driver::Uring, Driver::Epoll].into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let (mut table, mut segments) = (common::table(), Segments(0));
         let reader = table.reader();
         let config = Config { workers: 1, driver: Some(driver), ..Config::default() };
         let (port, log) = (common::port(false, 1), AccessLog::open("/dev/null".as_ref()).unwrap());
+        let atlas = asks.then(|| Atlas::new(false));
+        let _home = atlas.clone().map(|atlas| keep_mirror(atlas, table.view().clone()));
         let protocol = move || {
             IS_WORKER.set(true);
             common::speaker(
                 &reader,
                 &Default::default(),
-                Setup { logger: Some(log.logger()), pager: Pager::start().ok(), ..Setup::default() },
+                Setup {
+                    logger: Some(log.logger()),
+                    pager: Pager::start().ok(),
+                    atlas: atlas.clone(),
+                    ..Setup::default()
+                },
             )
         };
         let _server = Server::start(config, std::slice::from_ref(&port), protocol).unwrap();

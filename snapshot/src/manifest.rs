@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use shunt_engine::groups::{FIRST_GROUP, GroupId, Map};
 use shunt_engine::{OpenError, Segment, Shard, Shards, View};
 
 use crate::disk::Disk;
@@ -24,11 +25,13 @@ pub struct Identity {
     pub seed: u64,
     /// Keys the permutation that turns the minting counter into codes.
     pub mint_key: [u8; 32],
+    /// Groups share the seed and the key, and each has a history of its own.
+    pub group: GroupId,
 }
 
 impl Identity {
     pub fn random() -> std::io::Result<Self> {
-        let mut identity = Self { history: [0; 16], seed: getrandom::u64()?, mint_key: [0; 32] };
+        let mut identity = Self { history: [0; 16], seed: getrandom::u64()?, mint_key: [0; 32], group: FIRST_GROUP };
         getrandom::fill(&mut identity.history)?;
         getrandom::fill(&mut identity.mint_key)?;
         Ok(identity)
@@ -55,6 +58,7 @@ pub struct Saved {
     pub links: u64,
     /// Empty, unless it is a cluster's.
     pub members: Bytes,
+    pub map: Option<Arc<Map>>,
 }
 
 impl Saved {
@@ -73,7 +77,7 @@ impl Manifest {
     pub fn saved(&self) -> Result<Saved, Error> {
         let view = self.bare_view()?;
         let (links, members) = (view.links(), view.members().clone());
-        Ok(Saved { identity: self.identity, applied: self.applied, links, members })
+        Ok(Saved { identity: self.identity, applied: self.applied, links, members, map: view.map().cloned() })
     }
 
     pub fn describe(shards: &Shards) -> Vec<(u8, Vec<u64>)> {

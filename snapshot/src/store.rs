@@ -67,10 +67,17 @@ impl Store {
         Self::load(disk, notes, None)?.with_own_log()
     }
 
+    /// Starts new data that shares another group's secrets, on a disk that [`holds_no_data`].
+    pub fn create(disk: &Arc<dyn Disk>, identity: Identity) -> Result<(), Error> {
+        start(disk, identity).map(drop)
+    }
+
     /// Opens the last checkpoint, and leaves the log alone.
     pub fn load(disk: Arc<dyn Disk>, notes: Option<&Path>, observer: Option<Arc<dyn Observer>>) -> Result<Self, Error> {
         let manifest = match Manifest::read(&*disk) {
-            Err(Error::Missing { .. }) if holds_no_data(&*disk)? => start(&disk)?,
+            Err(Error::Missing { .. }) if holds_no_data(&*disk)? => {
+                start(&disk, Identity::random().map_err(disk.failed(MANIFEST))?)?
+            }
             read => read?,
         };
         // The last process may have been killed between a rename and the sync of its name.
@@ -257,8 +264,7 @@ pub fn holds_no_data(disk: &dyn Disk) -> Result<bool, Error> {
     Ok(true)
 }
 
-fn start(disk: &Arc<dyn Disk>) -> Result<Manifest, Error> {
-    let identity = Identity::random().map_err(disk.failed(MANIFEST))?;
+fn start(disk: &Arc<dyn Disk>, identity: Identity) -> Result<Manifest, Error> {
     Wal::start(Arc::clone(disk), LogId::default())?;
     let manifest = Manifest {
         identity,

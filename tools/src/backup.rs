@@ -10,6 +10,7 @@ use shunt_replicator::backup::{self, Copied};
 use crate::admin::print;
 use crate::client::{Access, Client, Destination};
 use crate::counting::{self, Role};
+use crate::keys;
 use crate::settings::{Place, WrongUsage};
 
 #[derive(clap::Args)]
@@ -40,19 +41,29 @@ pub struct Restore {
 
 pub fn take(Backup { to, source, cluster_ca }: Backup) -> Result<()> {
     let settings = source.place.settings()?;
-    let from_server = |client: Client| -> Result<Copied> {
-        let mut trust = Trust::new(Some(client.key), Vec::new());
-        cluster_ca.iter().chain(&settings.cluster_ca).take(1).try_for_each(|file| trust.check_others_by(file))?;
-        Ok(backup::take(client.url.parse().map_err(|problem| WrongUsage(format!("--url {problem}")))?, trust, &to)?)
+    let trusting = |key: String| {
+        let mut trust = Trust::new(Some(key), Vec::new());
+        cluster_ca
+            .iter()
+            .chain(&settings.cluster_ca)
+            .take(1)
+            .try_for_each(|file| trust.check_others_by(file))
+            .map(|()| trust)
+    };
+    // A server's local key is good only for that one.
+    let from_server = |client: Client, others_key: String| -> Result<()> {
+        let address = client.url.parse().map_err(|problem| WrongUsage(format!("--url {problem}")))?;
+        report_groups(backup::take(&address, trusting(client.key)?, trusting(others_key)?, &to)?)
     };
     if let Some(client) = source.named_server()? {
-        return report("backed up", &from_server(client)?);
+        let key = client.key.clone();
+        return from_server(client, key);
     }
     let directory = settings.directory();
     ensure!(directory.join("manifest").exists(), "{} holds no data; name it with --data or --url", directory.display());
     let as_of = backup::current_until(directory);
-    let copied = match Access::to(directory)? {
-        Access::Server(client) => from_server(client)?,
+    let copied = match Access::to_own(directory)? {
+        Access::Server(client) => return from_server(client, keys::admin(directory)?.unwrap_or_default()),
         Access::Direct(mut writer, _lock) => {
             writer.steward.checkpoint_now();
             ensure!(writer.steward.store().log_bytes() == 0, "the backup needs a checkpoint, which has failed");
@@ -62,16 +73,37 @@ pub fn take(Backup { to, source, cluster_ca }: Backup) -> Result<()> {
             backup::take_offline(directory, as_of, &notes, &clicks, &to)?
         }
     };
+    if let Some(map) = &copied.checkpoint.map {
+        tracing::warn!("with no server running, this is only the group `{}`", map.own_group().name);
+    }
     report("backed up", &copied)
 }
 
+fn report_groups(taken: backup::Taken) -> Result<()> {
+    let mut missing = Vec::new();
+    for (name, copied) in taken {
+        match copied {
+            Ok(copied) => report("backed up", &copied)?,
+            Err(error) => missing.push(format!("the group `{}`: {error}", name.unwrap_or_default())),
+        }
+    }
+    ensure!(missing.is_empty(), "the backup is not whole, as it lacks {}", missing.join("; and "));
+    Ok(())
+}
+
 pub fn restore(Restore { from, place, creates_per_second }: Restore) -> Result<()> {
-    report("restored", &backup::restore(&from, &place.directory()?, creates_per_second)?)
+    let copied = backup::restore(&from, &place.directory()?, creates_per_second)?;
+    for (_, group) in copied.checkpoint.map.iter().filter(|map| map.is_first()).flat_map(|map| map.active().skip(1)) {
+        let folder = from.join("groups").join(&group.name);
+        tracing::info!("the group `{}` is restored on its own machine, from {}", group.name, folder.display());
+    }
+    report("restored", &copied)
 }
 
 fn report(verb: &str, Copied { checkpoint, fetched_bytes }: &Copied) -> Result<()> {
+    let group = checkpoint.map.as_ref().map_or(String::new(), |map| format!(" group={}", map.own_group().name));
     print(&format!(
-        "{verb} links={} index={} copied_bytes={fetched_bytes}\n",
+        "{verb} links={} index={} copied_bytes={fetched_bytes}{group}\n",
         checkpoint.links, checkpoint.applied.index
     ))
 }

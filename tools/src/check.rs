@@ -1,20 +1,31 @@
 //! `shunt check`.
 
 use std::io::{Write, stderr, stdout};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
+use shunt_replicator::{is_edges, part_folders};
 use shunt_snapshot::{Directory, Report};
 
 use crate::settings::Place;
 
 pub fn run(place: &Place) -> Result<()> {
     let directory = place.directory()?;
-    let Report { links, segments, log_records, torn_bytes, applied, mut faults } =
-        shunt_snapshot::check(&Directory::new(&directory)?)?;
-    if !shunt_replicator::is_edges(&directory) {
-        faults.extend(shunt_snapshot::check_notes(&directory, applied).err());
+    let parts: Vec<_> = part_folders(&directory).filter(|_| is_edges(&directory)).collect();
+    // An edge that holds only chosen groups has no table of its own.
+    if parts.is_empty() || directory.join("manifest").exists() {
+        check(&directory)?;
     }
-    faults.extend(shunt_clicks::check(&directory));
+    parts.iter().try_for_each(|(_, folder)| check(folder))
+}
+
+fn check(directory: &Path) -> Result<()> {
+    let Report { links, segments, log_records, torn_bytes, applied, mut faults } =
+        shunt_snapshot::check(&Directory::new(directory)?)?;
+    if !is_edges(directory) {
+        faults.extend(shunt_snapshot::check_notes(directory, applied).err());
+    }
+    faults.extend(shunt_clicks::check(directory));
     for fault in &faults {
         writeln!(stderr(), "{fault}")?;
     }

@@ -54,7 +54,20 @@ impl Destination {
 }
 
 impl Access {
+    /// To all the links.
     pub fn to(directory: &Path) -> Result<Self> {
+        let access = Self::to_own(directory)?;
+        if let Self::Direct(writer, _) = &access
+            && let Some(map) = writer.steward.store().view().map()
+        {
+            let (place, name) = (directory.display(), &map.own_group().name);
+            bail!("{place} holds only the group `{name}`; name a running node with --url");
+        }
+        Ok(access)
+    }
+
+    /// A directory that no server has open may hold only one group's.
+    pub fn to_own(directory: &Path) -> Result<Self> {
         // Root can write into a directory that was made for the server, and the lock is a file too.
         if rustix::process::geteuid().is_root() && !directory.join("manifest").exists() {
             ensure_own(directory, directory)?;

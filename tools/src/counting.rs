@@ -44,12 +44,13 @@ pub fn start(settings: &Settings, primary: &Primary, role: Role) -> Result<(Arc<
         sinks,
         figures,
         parcels: primary.reads().parcels.clone(),
-        cluster: primary.is_shared().then(|| Arc::new(primary.clone()) as _),
+        cluster: (primary.is_shared() || primary.reads().table.load().map().is_some())
+            .then(|| Arc::new(primary.clone()) as _),
     };
     Ok(Clicks::start(settings.directory(), config)?)
 }
 
-/// For a voter or an edge.
+/// For a voter, an edge, or a group of one node.
 pub fn start_outbox(settings: &Settings, node: &Arc<Node>) -> Result<(Outbox, Running)> {
     let own = Arc::clone(node);
     let counting = Counting { visitor_key: Arc::new(move || own.visitor_key().unwrap_or(0)), ..counting(settings, 0) };

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
 use anyhow::{Context, Result, ensure};
 use shunt_engine::Status;
-use shunt_lists::{Export, ExportFormat, LEFT_OUT};
+use shunt_lists::{Export, ExportFormat, LEFT_OUT, Links};
 use shunt_primary::unix_now;
 
 use crate::client::{Access, Destination, query, value_name};
@@ -43,7 +43,8 @@ pub fn run(Arguments { destination, format, redirect_status: status }: Arguments
         Output { out: BufWriter::with_capacity(BUFFER_BYTES, io::stdout()), line: has_comments.then(Vec::new) };
     let written = match access {
         Access::Direct(writer, _lock) => {
-            let export = Export { view: writer.steward.store().view(), format, status, now: unix_now() };
+            let source = || Box::new(writer.steward.store().view().live_links().map(|link| Ok(link?))) as Links<'_>;
+            let export = Export { source: &source, format, status, now: unix_now() };
             export.write(&mut out).map_err(|error| match error {
                 shunt_lists::Error::Io(error) => error,
                 other => io::Error::other(other),

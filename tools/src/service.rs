@@ -55,7 +55,8 @@ impl Service {
         let failures = Rate { per_second: f64::from(burst.get()) / 60.0, burst };
         let config =
             ApiConfig { primary: primary.clone(), clicks: Arc::clone(&clicks), node, base_url, screen, failures };
-        Ok(Services { clicks, running: Box::new((self.api.open(config), chores, running)) })
+        let api = self.api.open(config)?;
+        Ok(Services { clicks, answer_call: api.answer_call(), running: Box::new((api, chores, running)) })
     }
 }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use shunt_certificates::Files;
 use shunt_control::BaseUrl;
 
-use crate::cluster::{Name, Peer};
+use crate::cluster::{GroupName, Name, Peer};
 use crate::logging;
 use crate::sinks::SinkSetting;
 
@@ -259,6 +259,27 @@ pub struct Settings {
     #[arg(long, env = "SHUNT_PEER", value_name = "NAME=URL", value_delimiter = ',')]
     pub peer: Option<Vec<Text<Peer>>>,
 
+    /// The name of this node's group [default: first]
+    #[arg(long, env = "SHUNT_GROUP", value_name = "NAME")]
+    pub group: Option<Text<GroupName>>,
+
+    /// Be a further group of the cluster that has a node with this control port
+    #[arg(long, env = "SHUNT_JOIN", value_name = "URL")]
+    pub join: Option<Text<shunt_replicator::Address>>,
+
+    /// Where other groups reach this node, if it has no peers [default: its control port]
+    #[arg(long, env = "SHUNT_ADVERTISE", value_name = "URL")]
+    pub advertise: Option<Text<shunt_replicator::Address>>,
+
+    /// A group whose links this edge holds whole, or `none`; it asks for the rest; may be repeated [default: all]
+    #[arg(long, env = "SHUNT_HOLD", value_name = "GROUP", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub hold: Option<Vec<Text<Name>>>,
+
+    /// The memory for links of the groups that this node does not hold [default: 256]
+    #[arg(long, env = "SHUNT_CACHE_MB", value_name = "N")]
+    pub cache_mb: Option<NonZero<u32>>,
+
     /// How far a voter or an edge may be behind the primary before /_/ready fails [default: no limit]
     #[arg(long, env = "SHUNT_MAX_LAG_SECONDS", value_name = "N")]
     pub max_lag_seconds: Option<NonZero<u32>>,
@@ -335,6 +356,11 @@ impl Settings {
             follow: self.follow.or(file.follow),
             node: self.node.or(file.node),
             peer: self.peer.or(file.peer),
+            group: self.group.or(file.group),
+            join: self.join.or(file.join),
+            advertise: self.advertise.or(file.advertise),
+            hold: self.hold.or(file.hold),
+            cache_mb: self.cache_mb.or(file.cache_mb),
             max_lag_seconds: self.max_lag_seconds.or(file.max_lag_seconds),
             cluster_ca: self.cluster_ca.or(file.cluster_ca),
             cluster_cert: self.cluster_cert.or(file.cluster_cert),

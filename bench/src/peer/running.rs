@@ -40,6 +40,31 @@ impl Running {
         Ok(())
     }
 
+    /// Each of so many `links` once, on many connections and with no click.
+    pub fn visit_all(&self, links: usize) -> Result<()> {
+        const CONNECTIONS: usize = 64;
+        let visit_share = |first: usize| {
+            let mut stream = TcpStream::connect(self.address)?;
+            let mut lines = BufReader::new(stream.try_clone()?).lines().map_while(Result::ok);
+            for numbers in Vec::from_iter((first..links).step_by(CONNECTIONS)).chunks(64) {
+                let heads = numbers
+                    .iter()
+                    .map(|&number| format!("HEAD /{} HTTP/1.1\r\nHost: s.example\r\n\r\n", links::code(number)));
+                stream.write_all(heads.collect::<String>().as_bytes())?;
+                let statuses = lines.by_ref().filter(|line| line.starts_with("HTTP/")).take(numbers.len());
+                ensure!(
+                    statuses.filter(|line| line.contains(" 302 ")).count() == numbers.len(),
+                    "a link was not served"
+                );
+            }
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let visitors: Vec<_> = (0..CONNECTIONS).map(|first| scope.spawn(move || visit_share(first))).collect();
+            visitors.into_iter().try_for_each(|visitor| visitor.join().expect("it does not panic"))
+        })
+    }
+
     pub fn cpu(&self) -> Result<CpuSeconds> {
         let (own, redis) =
             (self.process.cpu()?, self.redis.as_ref().map(Process::cpu).transpose()?.unwrap_or_default());

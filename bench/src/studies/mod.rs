@@ -2,6 +2,7 @@
 
 pub mod cold;
 pub mod cores;
+pub mod groups;
 mod memory_group;
 pub mod quiet;
 pub mod scale;

@@ -66,6 +66,13 @@ impl Sum {
     pub fn counts(&mut self) -> Counts {
         Counts { clicks: self.clicks, uniques: self.visitors.count().min(self.clicks), bots: self.bots }
     }
+
+    /// A body with no names.
+    pub fn into_body(self) -> Vec<u8> {
+        let mut body = Vec::new();
+        Cell::<STORED_NAMES> { sum: self, ..Cell::default() }.take(&mut body);
+        body
+    }
 }
 
 #[derive(Default)]

@@ -7,10 +7,45 @@ use std::sync::Arc;
 use super::DAY_SECONDS;
 use super::cell::{Body, Cell, Combiner};
 use super::key::{Day, Key, Series, is_within};
-use crate::batch::{Batch, Device, Visit};
+use crate::batch::{Batch, Device, Tenure, Visit};
 
-/// A click is sorted as one word: its link's serial, and the place of its visit in these bits.
 const VISIT_BITS: u32 = 22;
+
+/// As it is sorted: its link's id, and the place of its visit.
+trait Click: Copy + PartialEq {
+    fn new(id: u64, visit: usize) -> Self;
+    fn id(self) -> u64;
+    fn visit(self) -> usize;
+}
+
+/// One word sorts faster, and holds any id but a group's.
+impl Click for u64 {
+    fn new(id: u64, visit: usize) -> Self {
+        id << VISIT_BITS | visit as u64
+    }
+
+    fn id(self) -> u64 {
+        self >> VISIT_BITS
+    }
+
+    fn visit(self) -> usize {
+        (self % (1 << VISIT_BITS)) as usize
+    }
+}
+
+impl Click for (u64, usize) {
+    fn new(id: u64, visit: usize) -> Self {
+        (id, visit)
+    }
+
+    fn id(self) -> u64 {
+        self.0
+    }
+
+    fn visit(self) -> usize {
+        self.1
+    }
+}
 
 pub(super) fn days_of(batches: &[Arc<Batch>]) -> BTreeSet<Day> {
     let mut days = BTreeSet::new();
@@ -30,10 +65,24 @@ struct Prepared {
     /// Its account's cell, unless that is not wanted.
     account: Option<usize>,
     is_bot: bool,
+    tenure: Tenure,
 }
 
 /// Calls `emit` with each cell of `day` whose key is `wanted`, in the order of the keys.
 pub(super) fn cells<E>(
+    batches: &[Arc<Batch>],
+    day: Day,
+    wanted: &[Range<Key>],
+    emit: impl FnMut(Key, &[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let bits = |batch: &Batch| batch.serials.iter().fold(batch.tenure.id(0), |bits, serial| bits | serial);
+    match batches.iter().all(|batch| bits(batch).leading_zeros() >= VISIT_BITS) {
+        true => cells_by::<u64, E>(batches, day, wanted, emit),
+        false => cells_by::<(u64, usize), E>(batches, day, wanted, emit),
+    }
+}
+
+fn cells_by<C: Click, E>(
     batches: &[Arc<Batch>],
     day: Day,
     wanted: &[Range<Key>],
@@ -46,16 +95,15 @@ pub(super) fn cells<E>(
     visits.sort_by_key(|(_, visit, _)| visit.second / 60);
     assert!(visits.len() < 1 << VISIT_BITS, "the store holds few batches");
 
-    let (mut prepared, mut bodies, mut clicks) = (Vec::new(), Vec::new(), Vec::<u64>::new());
+    let (mut prepared, mut bodies, mut clicks) = (Vec::new(), Vec::new(), Vec::<C>::new());
     let (mut accounts, mut account_places) = (Vec::<Cell>::new(), BTreeMap::new());
     clicks.reserve(if wanted == [Key::ALL] { batches.iter().map(|batch| batch.serials.len()).sum() } else { 0 });
     for (batch, visit, places) in visits {
         let (account_key, before) = (Series::Account(visit.account).at(visit.second), clicks.len());
         let has_account = is_within(wanted, account_key);
-        let is_wanted = |&&serial: &&u64| has_account || is_within(wanted, Series::Link(serial).at(0));
-        clicks.extend(
-            batch.serials[places].iter().filter(is_wanted).map(|serial| serial << VISIT_BITS | prepared.len() as u64),
-        );
+        let is_wanted = |&id: &u64| has_account || is_within(wanted, Series::Link(id).at(0));
+        let ids = batch.serials[places].iter().map(|&serial| batch.tenure.id(serial));
+        clicks.extend(ids.filter(is_wanted).map(|id| C::new(id, prepared.len())));
         if clicks.len() == before {
             continue;
         }
@@ -68,27 +116,26 @@ pub(super) fn cells<E>(
             place
         });
         let (minute_second, is_bot) = (visit.second / 60 * 60, context.device == Device::Bot);
-        prepared.push(Prepared { minute_second, body: start..bodies.len(), account, is_bot });
+        prepared.push(Prepared { minute_second, body: start..bodies.len(), account, is_bot, tenure: batch.tenure });
     }
     // The sort is stable, so the clicks of a link stay in the order of their visits.
-    radsort::sort_by_key(&mut clicks, |click| click >> VISIT_BITS);
+    radsort::sort_by_key(&mut clicks, |click| click.id());
 
-    let visit_of = |click: u64| &prepared[(click % (1 << VISIT_BITS)) as usize];
-    let is_same_cell = |&a: &u64, &b: &u64| {
-        a >> VISIT_BITS == b >> VISIT_BITS && visit_of(a).minute_second == visit_of(b).minute_second
-    };
+    let visit_of = |click: C| &prepared[click.visit()];
+    let is_same_cell = |&a: &C, &b: &C| a.id() == b.id() && visit_of(a).minute_second == visit_of(b).minute_second;
     let mut combiner = Combiner::default();
     for cell in clicks.chunk_by(is_same_cell) {
-        let (serial, first) = (cell[0] >> VISIT_BITS, visit_of(cell[0]));
+        let (id, first) = (cell[0].id(), visit_of(cell[0]));
         if let Some(account) = first.account {
+            let serial = id ^ first.tenure.id(0);
             accounts[account].links.offer(serial, cell.iter().filter(|&&click| !visit_of(click).is_bot).count() as u64);
         }
-        let key = Series::Link(serial).at(first.minute_second);
+        let key = Series::Link(id).at(first.minute_second);
         match cell {
             _ if !is_within(wanted, key) => {}
             [_] => emit(key, &bodies[first.body.clone()])?,
             _ => {
-                for same in cell.chunk_by(u64::eq) {
+                for same in cell.chunk_by(C::eq) {
                     combiner.add(&bodies[visit_of(same[0]).body.clone()], same.len() as u64);
                 }
                 emit(key, combiner.take())?;

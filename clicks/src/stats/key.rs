@@ -60,6 +60,10 @@ impl Key {
         day * DAY_SECONDS + 60 * self.minute() as u64
     }
 
+    pub fn series_start(self) -> Self {
+        Self(self.0 - self.minute())
+    }
+
     /// At the start of its quarter of an hour.
     pub fn rolled_up(self) -> Self {
         Self(self.0 - self.minute() % QUARTER_MINUTES)

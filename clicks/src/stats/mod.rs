@@ -2,6 +2,7 @@
 
 mod cell;
 mod convert;
+mod handover;
 mod key;
 mod merge;
 mod query;
@@ -12,8 +13,12 @@ mod tally;
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use shunt_engine::UnixSeconds;
 
+pub(crate) use self::handover::Cells;
+pub use self::handover::{Bookmark, Handover};
+pub use self::query::Share;
 pub use self::store::check;
 pub(crate) use self::store::{Store, StoreSink};
 pub(crate) use self::tally::Tally;
@@ -53,7 +58,7 @@ pub enum Subject {
     Account(u64),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub clicks: u64,
     pub uniques: u64,
@@ -61,7 +66,7 @@ pub struct Counts {
 }
 
 /// Each list has the most clicks first.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub total: Counts,
     pub buckets: Vec<Counts>,

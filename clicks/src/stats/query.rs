@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ops::Range;
 
+use bytes::Bytes;
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 use shunt_engine::UnixSeconds;
 
 use super::cell::{Body, Cell, Sum};
-use super::key::{Day, Key, Series};
+use super::key::{Day, Key, Series, is_within};
 use super::run::Reader;
 use super::store::{State, Store};
 use super::{Counts, DAY_SECONDS, Figures, Report, Subject, Tally, convert};
@@ -20,16 +22,22 @@ const BUSIEST_LINKS: usize = 10_000;
 
 impl State {
     /// Those that have any cell, in order.
-    fn days(&self, during: &Range<UnixSeconds>) -> Vec<Day> {
+    pub(super) fn days(&self, during: &Range<UnixSeconds>) -> Vec<Day> {
         let mut days = convert::days_of(&self.held);
         days.extend(self.runs.iter().map(|run| run.facts.day));
+        days.extend(self.held.iter().flat_map(|batch| &batch.cells).map(|(day, _)| day));
         days.into_iter()
             .filter(|day| during.start < (day + 1) * DAY_SECONDS && day * DAY_SECONDS < during.end)
             .collect()
     }
 
     /// A key may come several times, with a part of its figures each.
-    fn visit_day(&self, day: Day, wanted: &[Range<Key>], mut visit: impl FnMut(Key, &[u8])) -> Result<(), Error> {
+    pub(super) fn visit_day(
+        &self,
+        day: Day,
+        wanted: &[Range<Key>],
+        mut visit: impl FnMut(Key, &[u8]),
+    ) -> Result<(), Error> {
         for run in self.runs.iter().filter(|run| run.facts.day == day) {
             let mut reader = Reader::new(run)?;
             for range in wanted {
@@ -39,6 +47,10 @@ impl State {
                     found = reader.advance()?;
                 }
             }
+        }
+        for (_, cells) in self.held.iter().flat_map(|batch| &batch.cells).filter(|cells| cells.0 == day) {
+            let cells = cells.iter().filter(|(key, _)| is_within(wanted, Key(*key)));
+            cells.for_each(|(key, body)| visit(Key(*key), body));
         }
         let Ok(()) = convert::cells::<Infallible>(&self.held, day, wanted, |key, body| {
             visit(key, body);
@@ -96,34 +108,75 @@ impl Store {
     }
 }
 
-impl Figures for Store {
-    fn report(&self, subject: Subject, edges: &[UnixSeconds]) -> Result<Report, Error> {
-        let series = match subject {
-            Subject::Link(link) => Series::Link(link.serial),
-            Subject::Account(id) => Series::Account(id),
-        };
-        let (mut all, mut open) = (Cell::<{ Report::MOST_NAMES }>::default(), BTreeMap::<usize, Sum>::new());
-        let mut buckets = vec![Counts::default(); edges.len() - 1];
-        self.visit(&[series.keys()], edges[0]..edges[buckets.len()], |_, second, body| {
+type Whole = Cell<{ Report::MOST_NAMES }>;
+
+/// One group's part of an account's figures. It keeps the visitors, so that one who was in two counts once.
+#[derive(Serialize, Deserialize)]
+pub struct Share {
+    whole: Bytes,
+    /// Empty for one that has no click.
+    buckets: Vec<Bytes>,
+}
+
+impl Store {
+    /// Gives `finish` each bucket that has any cell.
+    fn sum(&self, series: Series, edges: &[UnixSeconds], mut finish: impl FnMut(usize, Sum)) -> Result<Whole, Error> {
+        let (mut all, mut open) = (Whole::default(), BTreeMap::<usize, Sum>::new());
+        self.visit(&[series.keys()], edges[0]..edges[edges.len() - 1], |_, second, body| {
             // Days come in order, and a bucket that has ended need not keep its sketch.
             while let Some(ended) =
                 open.first_entry().filter(|it| edges[it.key() + 1] <= second / DAY_SECONDS * DAY_SECONDS)
             {
-                let (at, mut sum) = ended.remove_entry();
-                buckets[at] = sum.counts();
+                let (at, sum) = ended.remove_entry();
+                finish(at, sum);
             }
             open.entry(edges.partition_point(|&edge| edge <= second) - 1).or_default().add(body, 1);
             all.add(body, 1);
         })?;
-        open.into_iter().for_each(|(at, mut sum)| buckets[at] = sum.counts());
-        Ok(Report {
+        open.into_iter().for_each(|(at, sum)| finish(at, sum));
+        Ok(all)
+    }
+
+    pub fn share(&self, account: u64, edges: &[UnixSeconds]) -> Result<Share, Error> {
+        let (mut buckets, mut whole) = (vec![Bytes::new(); edges.len() - 1], Vec::new());
+        self.sum(Series::Account(account), edges, |at, sum| buckets[at] = sum.into_body().into())?.take(&mut whole);
+        Ok(Share { whole: whole.into(), buckets })
+    }
+}
+
+impl Report {
+    fn of(mut all: Whole, buckets: Vec<Counts>) -> Self {
+        Self {
             total: all.sum.counts(),
             buckets,
             countries: owned(all.countries.top()),
             referrers: owned(all.referrers.top()),
             devices: owned(all.devices.top()),
             top_links: all.links.top().into_iter().map(|(serial, _)| serial).collect(),
-        })
+        }
+    }
+
+    pub fn of_shares(shares: &[Share], buckets: usize) -> Self {
+        let mut all = Whole::default();
+        shares.iter().for_each(|share| all.add(&Body::read(&share.whole), 1));
+        let counts = |at: usize| {
+            let (mut sum, bodies) = (Sum::default(), shares.iter().map(|share| &share.buckets[at]));
+            bodies.filter(|body| !body.is_empty()).for_each(|body| sum.add(&Body::read(body), 1));
+            sum.counts()
+        };
+        Self::of(all, (0..buckets).map(counts).collect())
+    }
+}
+
+impl Figures for Store {
+    fn report(&self, subject: Subject, edges: &[UnixSeconds]) -> Result<Report, Error> {
+        let series = match subject {
+            Subject::Link(link) => Series::Link(link.serial),
+            Subject::Account(id) => Series::Account(id),
+        };
+        let mut buckets = vec![Counts::default(); edges.len() - 1];
+        let all = self.sum(series, edges, |at, mut sum| buckets[at] = sum.counts())?;
+        Ok(Report::of(all, buckets))
     }
 
     fn of_links(&self, _: u64, serials: &[u64], during: Range<UnixSeconds>) -> Result<Vec<Counts>, Error> {

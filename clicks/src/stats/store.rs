@@ -131,6 +131,11 @@ impl Store {
             convert::cells(&held, day, &[Key::ALL], |key, body| writer.add(key, body))?;
             runs.extend(writer.finish()?);
         }
+        for (day, cells) in held.iter().flat_map(|batch| &batch.cells) {
+            let mut writer = self.new_run(Facts { day: *day, ..Facts::default() })?;
+            cells.iter().try_for_each(|(key, body)| writer.add(Key(*key), body))?;
+            runs.extend(writer.finish()?);
+        }
         self.replace(&[], runs, Some(last.sequence + 1))
     }
 }

@@ -30,6 +30,14 @@ export function whenKeyIsRefused(listener) {
   onKeyRefused = listener;
 }
 
+/** @type {(names: string[]) => void} */
+let onGroupsMissing = () => {};
+
+/** @param {(names: string[]) => void} listener */
+export function whenGroupsAreMissing(listener) {
+  onGroupsMissing = listener;
+}
+
 /** @param {string} path @param {Query} [query] */
 export function withQuery(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
@@ -71,7 +79,9 @@ export async function request(method, route, { query, body, headers, signal, key
  */
 export async function send(method, route, options) {
   const response = await request(method, route, options);
-  return response.status === 204 ? null : response.json();
+  const answer = response.status === 204 ? null : await response.json();
+  if (answer?.missing_groups) onGroupsMissing(answer.missing_groups);
+  return answer;
 }
 
 /** @param {string} route @param {Query} [query] @param {AbortSignal} [signal] */

@@ -1,6 +1,6 @@
 // Shows the sign-in page or the dashboard, whichever the stored key calls for.
 
-import { Problem, whenKeyIsRefused } from "./api.js";
+import { Problem, whenGroupsAreMissing, whenKeyIsRefused } from "./api.js";
 import { forgetKey, storedKey, whenForgottenElsewhere } from "./key-store.js";
 import { signInPage } from "./pages/sign-in.js";
 import { identify } from "./session.js";
@@ -10,6 +10,7 @@ import { closeDialogs } from "./ui/dialog.js";
 import { h } from "./ui/dom.js";
 import { brand, card } from "./ui/parts.js";
 import { failure } from "./ui/states.js";
+import { toast } from "./ui/toast.js";
 
 const KEY_REFUSED = "Your key is no longer accepted. Sign in with another.";
 
@@ -45,5 +46,6 @@ async function resume() {
 }
 
 whenKeyIsRefused(() => leave(KEY_REFUSED));
+whenGroupsAreMissing((names) => toast(`This lacks what is in ${names.join(" and ")}, which cannot be reached.`, "bad"));
 whenForgottenElsewhere(() => leave());
 resume();

@@ -139,3 +139,15 @@ test("voters are shown with their roles, and one that stops as unreachable", asy
   await sees(rows(page, "Nodes").filter({ hasText: relays[2].url }), /^Unreachable$/);
   await sees(page, "2 of 3");
 });
+
+test("groups are shown with their slots, and a page says when it lacks one", async (t) => {
+  const first = await serve(t, ["--group", "us"]);
+  const second = await serve(t, ["--group", "eu", "--join", first.url]);
+  await eventually(() => second.api("POST cluster/rebalance", {}));
+  const page = await open(t, first, "nodes");
+  await sees(rows(page, "Groups").filter({ hasText: "us (this node's)" }), "2,048");
+  await second.stop();
+  await sees(rows(page, "Groups").filter({ hasText: second.url }), /^Unreachable$/);
+  await go(page, "links");
+  await sees(page, "This lacks what is in eu, which cannot be reached.");
+});

@@ -2,11 +2,13 @@
 
 use axum::extract::State;
 use serde::Serialize;
+use shunt_groups::Gathered;
 use shunt_primary::rfc_3339;
 use utoipa::ToSchema;
 
 use super::accounts::Paging;
 use super::blocking;
+use crate::across::Across;
 use crate::auth::Admin;
 use crate::body::Json;
 use crate::parameters::{Query, page_size};
@@ -31,6 +33,10 @@ struct AuditEntry {
 pub(super) struct Audit {
     entries: Vec<AuditEntry>,
     next_cursor: Option<String>,
+    /// Only when some groups did not answer, whose entries it lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    missing_groups: Vec<String>,
 }
 
 /// Who changed what, newest first
@@ -38,10 +44,14 @@ pub(super) struct Audit {
 pub(super) async fn read_audit(
     State(app): State<App>,
     _: Admin,
+    Across(errand): Across,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Audit>, Problem> {
     let (limit, before) = (page_size(paging.limit)?, paging.cursor()?);
-    let found = blocking(move || app.primary.reads().audit(before, limit + 1)).await?;
+    let Gathered { found, missing: missing_groups, .. } = match errand {
+        Some(errand) => errand.audit(before, limit + 1).await?,
+        None => Gathered::alone(blocking(move || app.primary.reads().audit(before, limit + 1)).await?),
+    };
     let next_cursor = (found.len() > limit).then(|| found[limit - 1].number.to_string());
     let entries = found.into_iter().take(limit).map(|entry| AuditEntry {
         at: rfc_3339(entry.at),
@@ -52,5 +62,5 @@ pub(super) async fn read_audit(
         subjects: entry.subjects.into_iter().map(String::from).collect(),
         detail: entry.detail,
     });
-    Ok(Json(Audit { entries: entries.collect(), next_cursor }))
+    Ok(Json(Audit { entries: entries.collect(), next_cursor, missing_groups }))
 }

@@ -8,6 +8,7 @@ use shunt_primary::{Caller, Error};
 use shunt_replicator::{Change, EdgeStanding, Member, Node, Part, Route, Standing};
 use utoipa::ToSchema;
 
+use super::groups::Groups;
 use crate::auth::Admin;
 use crate::body::{Fields, Json};
 use crate::parameters::Segments;
@@ -29,6 +30,8 @@ pub(crate) struct Cluster {
     members: Vec<MemberState>,
     /// Those below this node, or below any voter.
     edges: Vec<EdgeState>,
+    #[serde(flatten)]
+    groups: Groups,
 }
 
 #[derive(Serialize, ToSchema, Default)]
@@ -130,10 +133,11 @@ pub(crate) async fn status(node: &Node, surveys: bool) -> Cluster {
         cluster: own.cluster.clone(),
         members: members.iter().map(member).collect(),
         edges: edges.into_iter().map(edge).collect(),
+        groups: Groups::of(node),
     }
 }
 
-fn node_of(app: &App) -> Result<&Arc<Node>, Error> {
+pub(super) fn node_of(app: &App) -> Result<&Arc<Node>, Error> {
     app.node.as_ref().ok_or_else(|| Error::Conflict("no server has this data open".into()))
 }
 

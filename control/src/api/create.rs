@@ -17,10 +17,12 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::blocking;
 use super::shown::{Link, LinkWriter, route_of};
+use crate::across::Across;
 use crate::auth::{Admin, Writing};
 use crate::body::{Body, Fields, Json, JsonText};
 use crate::problem::Problem;
 use crate::routes::App;
+use crate::short_url::BaseUrl;
 
 const BATCH_LINKS: usize = 1000;
 const KEY_BYTES: usize = 255;
@@ -120,19 +122,13 @@ type Outcomes = Vec<Result<Created, Error>>;
 pub(super) async fn create_link(
     State(app): State<App>,
     Writing(caller): Writing,
+    across: Across,
     once: Once,
     body: Body,
 ) -> Result<Response, Problem> {
     let request = body.if_sound().map_or_else(|| body.object().map(read_object), |request| Ok(Ok(request)))?;
     let (attempt, links) = (once.attempt(&caller, "link", &body)?, checked(&app, &caller, [request]));
-    create(&app, caller, attempt, links, |app, mut outcomes| {
-        let created = outcomes.pop().expect("one for each request")?;
-        let mut writer = LinkWriter::new(&app.base_url, unix_now(), 1);
-        writer.link(&created.link);
-        let route_and_etag = Some([route_of(&created.link.key), created.link.etag()]);
-        Ok(Reply { status: status_of(&created), route_and_etag, body: writer.json })
-    })
-    .await
+    create(&app, across, caller, attempt, links, false).await
 }
 
 /// Create up to 1,000 links, each like a single one
@@ -142,11 +138,16 @@ pub(super) async fn create_link(
 pub(super) async fn create_links(
     State(app): State<App>,
     Writing(caller): Writing,
+    across: Across,
     once: Once,
     body: Body,
 ) -> Result<Response, Problem> {
-    // A batch that waits for a reputation service must not hold up the others.
-    let _room = if app.screen.services.is_empty() { Some(app.batch_room.enter(&body).await) } else { None };
+    // A batch that waits for a reputation service, or for another group, must not hold up the others.
+    let _room = if app.screen.services.is_empty() && across.0.is_none() {
+        Some(app.batch_room.enter(&body).await)
+    } else {
+        None
+    };
     let read = |link| match link {
         Value::Object(object) => read_object(object),
         _ => Err(Error::invalid("links", "must hold objects")),
@@ -157,20 +158,7 @@ pub(super) async fn create_links(
     };
     let attempt = once.attempt(&caller, "batch", &body)?;
     drop(body);
-    create(&app, caller, attempt, links, |app, outcomes| {
-        let mut writer = LinkWriter::new(&app.base_url, unix_now(), outcomes.len());
-        writer.raw(r#"{"results":["#);
-        for (at, outcome) in outcomes.iter().enumerate() {
-            writer.raw(if at == 0 { r#"{"status":"# } else { r#",{"status":"# });
-            match outcome.as_ref().map_err(|error| Problem::from(error.clone())) {
-                Ok(created) => writer.value(&status_of(created)).raw(r#","link":"#).link(&created.link).raw("}"),
-                Err(problem) => writer.value(&problem.status).raw(r#","error":"#).value(&problem).raw("}"),
-            };
-        }
-        writer.raw("]}");
-        Ok(Reply { status: 200, route_and_etag: None, body: writer.json })
-    })
-    .await
+    create(&app, across, caller, attempt, links, true).await
 }
 
 /// Apply rows of a redirect list
@@ -180,12 +168,56 @@ pub(super) async fn create_links(
 pub(super) async fn import_links(
     State(app): State<App>,
     Admin(caller): Admin,
+    across: Across,
     Fields(batch): Fields<ImportBatch>,
 ) -> Result<Json<Imported>, Problem> {
     if batch.rows.len() > ImportBatch::MOST_ROWS {
         return Err(Error::invalid("rows", format!("holds more than {}", ImportBatch::MOST_ROWS)).into());
     }
-    Ok(Json(app.primary.write(move |changes| changes.import(&caller, batch)).await?))
+    Ok(Json(import(&app, &across, caller, batch).await?))
+}
+
+fn render_one(base_url: &BaseUrl, mut outcomes: Outcomes) -> Result<Reply, Error> {
+    let created = outcomes.pop().expect("one for each request")?;
+    let mut writer = LinkWriter::new(base_url, unix_now(), 1);
+    writer.link(&created.link);
+    let route_and_etag = Some([route_of(&created.link.key), created.link.etag()]);
+    Ok(Reply { status: status_of(&created), route_and_etag, body: writer.json })
+}
+
+fn render_batch(base_url: &BaseUrl, outcomes: &Outcomes) -> Reply {
+    let mut writer = LinkWriter::new(base_url, unix_now(), outcomes.len());
+    writer.raw(r#"{"results":["#);
+    for (at, outcome) in outcomes.iter().enumerate() {
+        writer.raw(if at == 0 { r#"{"status":"# } else { r#",{"status":"# });
+        match outcome.as_ref().map_err(|error| Problem::from(error.clone())) {
+            Ok(created) => writer.value(&status_of(created)).raw(r#","link":"#).link(&created.link).raw("}"),
+            Err(problem) => writer.value(&problem.status).raw(r#","error":"#).value(&problem).raw("}"),
+        };
+    }
+    writer.raw("]}");
+    Reply { status: 200, route_and_etag: None, body: writer.json }
+}
+
+fn render(base_url: &BaseUrl, is_batch: bool, outcomes: Outcomes) -> Result<Reply, Error> {
+    if is_batch { Ok(render_batch(base_url, &outcomes)) } else { render_one(base_url, outcomes) }
+}
+
+pub(crate) fn render_stored(base_url: &BaseUrl, is_batch: bool, outcomes: Outcomes) -> Result<Vec<u8>, Error> {
+    Ok(postcard::to_stdvec(&render(base_url, is_batch, outcomes)?).expect("a reply is plain data"))
+}
+
+/// In one group, or each row in its own.
+pub(super) async fn import(
+    app: &App,
+    Across(errand): &Across,
+    caller: Caller,
+    batch: ImportBatch,
+) -> Result<Imported, Error> {
+    match errand {
+        Some(errand) => errand.import(caller, batch).await,
+        None => app.primary.write(move |changes| changes.import(&caller, batch)).await,
+    }
 }
 
 fn status_of(created: &Created) -> u16 {
@@ -208,10 +240,11 @@ fn checked(
 
 async fn create(
     app: &App,
+    Across(errand): Across,
     caller: Caller,
     attempt: Option<Attempt>,
     mut links: Vec<Result<NewLink, Error>>,
-    render: fn(&App, Outcomes) -> Result<Reply, Error>,
+    is_batch: bool,
 ) -> Result<Response, Problem> {
     let recall =
         |stored: Vec<u8>| Ok(postcard::from_bytes::<Reply>(&stored).map_err(|_| Error::TooNew)?.into_response());
@@ -220,7 +253,7 @@ async fn create(
     {
         return recall(stored);
     }
-    if links.iter().flatten().any(|link| link.dedupe) {
+    if errand.is_none() && links.iter().flatten().any(|link| link.dedupe) {
         app.primary.prepare_dedupe(caller.account).await?;
     }
     if !app.screen.services.is_empty() {
@@ -234,16 +267,16 @@ async fn create(
             .collect();
     }
 
+    if let Some(errand) = errand {
+        return recall(Box::pin(errand.create(caller, attempt, links, is_batch)).await?);
+    }
     let Some(attempt) = attempt else {
-        return Ok(
-            render(app, app.primary.write(move |changes| changes.create(&caller, links)).await?)?.into_response()
-        );
+        let outcomes = app.primary.write(move |changes| changes.create(&caller, links)).await?;
+        return Ok(render(&app.base_url, is_batch, outcomes)?.into_response());
     };
     let own = Arc::clone(app);
     let stored = app.primary.write(move |changes| {
-        changes.once(attempt, |changes| {
-            Ok(postcard::to_stdvec(&render(&own, changes.create(&caller, links)?)?).expect("a reply is plain data"))
-        })
+        changes.once(attempt, |changes| render_stored(&own.base_url, is_batch, changes.create(&caller, links)?))
     });
     recall(stored.await?)
 }

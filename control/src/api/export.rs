@@ -1,25 +1,21 @@
 //! An account's figures as CSV, written as they are read.
 
-use std::sync::Arc;
-
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use http_body_util::channel::{Channel, Sender};
-use shunt_clicks::{Counts, Subject};
+use shunt_clicks::Counts;
 use shunt_lists::as_text;
-use shunt_primary::{Caller, Id};
+use shunt_primary::{Error, Id, Kept, Which};
 
-use super::blocking;
-use super::stats::{OfExport, owner_of, periods};
+use super::stats::{OfExport, account_report, counted, owner_of, periods};
+use crate::across::Across;
 use crate::auth::Reading;
 use crate::parameters::Query;
 use crate::periods::{Interval, Periods};
 use crate::problem::Problem;
 use crate::routes::App;
-
-const LINKS_PER_STEP: usize = 1000;
 
 /// An account's figures as CSV: a row for each bucket and link that has any
 #[utoipa::path(get, path = "/v1/stats/export", params(OfExport), responses(
@@ -28,13 +24,17 @@ const LINKS_PER_STEP: usize = 1000;
 pub(super) async fn export_stats(
     State(app): State<App>,
     Reading(caller): Reading,
+    across: Across,
     Query(mut query): Query<OfExport>,
 ) -> Result<impl IntoResponse, Problem> {
     let periods = periods(&app, &query.asked())?;
-    let export = Arc::new(Export { owner: owner_of(&app, &caller, query.account)?.0, app, periods });
-    let own = Arc::clone(&export);
-    let report = move || own.app.clicks.figures().report(Subject::Account(own.owner.into()), &own.periods.edges);
-    let (buckets, (mut sender, body)) = (blocking(report).await?.buckets, Channel::new(1));
+    let owner = owner_of(&app, &caller, query.account)?.0;
+    let report = account_report(&app, &across, owner, &periods).await?;
+    if let [group, ..] = &report.missing[..] {
+        return Err(Error::Away(format!("it would lack the clicks of `{group}`, which cannot be reached")).into());
+    }
+    let (buckets, (mut sender, body)) = (report.found.buckets, Channel::new(1));
+    let export = Export { app, across, owner, periods };
     tokio::spawn(async move {
         // The connection then breaks, so that a part is not taken for the whole.
         if let Err(Some(problem)) = export.send(&buckets, &mut sender).await {
@@ -48,6 +48,7 @@ pub(super) async fn export_stats(
 
 struct Export {
     app: App,
+    across: Across,
     owner: Id,
     periods: Periods,
 }
@@ -55,7 +56,7 @@ struct Export {
 impl Export {
     /// The error is `None` when the client has left.
     async fn send(
-        self: Arc<Self>,
+        &self,
         buckets: &[Counts],
         sender: &mut Sender<Bytes, std::io::Error>,
     ) -> Result<(), Option<Problem>> {
@@ -65,31 +66,24 @@ impl Export {
         for bucket in (0..buckets.len()).filter(|&bucket| buckets[bucket] != Counts::default()) {
             let mut next = Some(0);
             while let Some(from) = next {
-                let (own, rows);
-                own = Arc::clone(&self);
-                (rows, next) = blocking(move || own.rows(bucket, from)).await?;
-                sender.send_data(rows.into()).await.map_err(|_| None)?;
+                let during = self.periods.edges[bucket]..self.periods.edges[bucket + 1];
+                let step = counted(&self.app, &self.across, self.owner, Which::From(from), during).await?;
+                let step = step.whole().map_err(Problem::from)?;
+                sender.send_data(rows(&self.periods.label(bucket), &step.links).into()).await.map_err(|_| None)?;
+                next = step.next;
             }
         }
         Ok(())
     }
+}
 
-    /// For the next links from the serial `from` on, and where to go on.
-    fn rows(&self, bucket: usize, from: u64) -> Result<(Vec<u8>, Option<u64>), Problem> {
-        let (reads, edges) = (self.app.primary.reads(), &self.periods.edges);
-        let links = reads.oldest_links(self.owner, from, LINKS_PER_STEP)?;
-        let serials: Vec<u64> = links.iter().map(|&(serial, _)| serial).collect();
-        let counts =
-            self.app.clicks.figures().of_links(self.owner.into(), &serials, edges[bucket]..edges[bucket + 1])?;
-        let (mut rows, label) = (csv::Writer::from_writer(Vec::new()), self.periods.label(bucket));
-        for ((serial, key), counts) in links.iter().zip(counts).filter(|(_, counts)| *counts != Counts::default()) {
-            let Some(link) = reads.link(&Caller::LOCAL, key)?.filter(|link| link.serial == *serial) else { continue };
-            let (domain, title) =
-                (key.host.as_ref().map_or("", |host| host.as_str()), link.details.title.as_deref().unwrap_or_default());
-            let code = key.code.to_text();
-            let texts = [domain, &code, link.shown_target(), title].map(as_text);
-            rows.serialize((&label, texts, counts.clicks, counts.uniques, counts.bots)).expect("it goes to memory");
-        }
-        Ok((rows.into_inner().expect("it goes to memory"), serials.last().map(|last| last + 1)))
+fn rows(label: &str, links: &[(Kept, Counts)]) -> Vec<u8> {
+    let mut rows = csv::Writer::from_writer(Vec::new());
+    for (link, counts) in links {
+        let (domain, code) = (link.key.host.as_ref().map_or("", |host| host.as_str()), link.key.code.to_text());
+        let texts =
+            [domain, &code, link.shown_target(), link.details.title.as_deref().unwrap_or_default()].map(as_text);
+        rows.serialize((label, texts, counts.clicks, counts.uniques, counts.bots)).expect("it goes to memory");
     }
+    rows.into_inner().expect("it goes to memory")
 }

@@ -7,12 +7,14 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use shunt_engine::{Code, Host, Key};
+use shunt_groups::Gathered;
 use shunt_primary::{Caller, EditRequest, Error, Filter, Kept, parse_host, unix_now};
 use utoipa::{IntoParams, ToSchema};
 
 use super::blocking;
 use super::create::screen;
 use super::shown::{self, Link, LinkWriter};
+use crate::across::Across;
 use crate::auth::{Reading, Writing};
 use crate::body::{Fields, JsonText};
 use crate::parameters::{Query, Segments, id_of, page_size};
@@ -43,6 +45,8 @@ pub(super) struct Links {
     links: Vec<Link>,
     /// Null on the last page. A page may be short or empty and not be the last.
     next_cursor: Option<String>,
+    /// Only when some groups did not answer, whose links the page lacks.
+    missing_groups: Option<Vec<String>>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -66,19 +70,29 @@ struct Unchanged {
 pub(super) async fn list_links(
     State(app): State<App>,
     Reading(caller): Reading,
+    across: Across,
     Query(listing): Query<Listing>,
 ) -> Result<JsonText, Problem> {
     let owner = listing.account.map_or(Ok(caller.account), |id| id_of("account", &id))?;
     caller.may_see(owner).then_some(()).ok_or(Error::NotFound("account"))?;
     let filter = Filter { text: listing.q, tag: listing.tag, state: listing.state, domain: host_in(listing.domain)? };
     let (own, limit, now) = (Arc::clone(&app), page_size(listing.limit)?, unix_now());
-    let page = blocking(move || own.primary.reads().list(owner, filter, listing.cursor.as_deref(), limit, now)).await?;
+    let Gathered { found: page, missing, .. } = match across.0 {
+        Some(errand) => errand.list(owner, filter, listing.cursor, limit).await?,
+        None => Gathered::alone(
+            blocking(move || own.primary.reads().list(owner, filter, listing.cursor.as_deref(), limit, now)).await?,
+        ),
+    };
     let mut writer = LinkWriter::new(&app.base_url, now, page.links.len());
     writer.raw(r#"{"links":["#);
     for (at, link) in page.links.iter().enumerate() {
         writer.raw(if at == 0 { "" } else { "," }).link(link);
     }
-    writer.raw(r#"],"next_cursor":"#).value(&page.next_cursor).raw("}");
+    writer.raw(r#"],"next_cursor":"#).value(&page.next_cursor);
+    if !missing.is_empty() {
+        writer.raw(r#","missing_groups":"#).value(&missing);
+    }
+    writer.raw("}");
     Ok(JsonText(writer.json))
 }
 
@@ -89,10 +103,11 @@ pub(super) async fn list_links(
 pub(super) async fn get_link(
     State(app): State<App>,
     Reading(caller): Reading,
+    across: Across,
     Segments(code): Segments<String>,
     Query(place): Query<Place>,
 ) -> Result<impl IntoResponse, Problem> {
-    let link = Some(find(&app, &caller, &code, place.domain)?).filter(|link| !link.details.retired);
+    let link = Some(find(&app, &across, &caller, &code, place.domain).await?).filter(|link| !link.details.retired);
     Ok(show(&app, link.ok_or(Error::NotFound("link"))?))
 }
 
@@ -102,22 +117,28 @@ pub(super) async fn get_link(
 pub(super) async fn edit_link(
     State(app): State<App>,
     Writing(caller): Writing,
+    across: Across,
     Segments(code): Segments<String>,
     Query(place): Query<Place>,
     headers: HeaderMap,
     Fields(request): Fields<EditRequest>,
 ) -> Result<impl IntoResponse, Problem> {
-    let (Kept { key, target, rules, .. }, etag) = (find(&app, &caller, &code, place.domain)?, if_match(&headers));
+    let (key, etag) = (key_to_change(&app, &across, &caller, &code, place.domain.clone()).await?, if_match(&headers));
     let edit = request.check(&app.primary.policy(), unix_now())?;
-    // An edit may bring an expired link back, and its target has not been judged lately.
-    let may_revive = !caller.is_admin() && rules.state(unix_now()) == shunt_engine::State::Expired;
-    if let Some(target) =
-        edit.target.clone().or(may_revive.then_some(target)).filter(|_| !app.screen.services.is_empty())
-    {
-        app.primary.reads().check_target(&caller, &target)?;
-        screen(&app, vec![target]).await.into_iter().collect::<Result<(), _>>()?;
+    if !app.screen.services.is_empty() {
+        let Kept { target, rules, .. } = find(&app, &across, &caller, &code, place.domain).await?;
+        // An edit may bring an expired link back, and its target has not been judged lately.
+        let may_revive = !caller.is_admin() && rules.state(unix_now()) == shunt_engine::State::Expired;
+        if let Some(target) = edit.target.clone().or(may_revive.then_some(target)) {
+            app.primary.reads().check_target(&caller, &target)?;
+            screen(&app, vec![target]).await.into_iter().collect::<Result<(), _>>()?;
+        }
     }
-    Ok(show(&app, app.primary.write(move |changes| changes.edit(&caller, &key, edit, etag.as_deref())).await?))
+    let edited = match across.0 {
+        Some(errand) => errand.edit(caller, key, edit, etag).await,
+        None => app.primary.write(move |changes| changes.edit(&caller, &key, edit, etag.as_deref())).await,
+    };
+    Ok(show(&app, edited?))
 }
 
 /// Delete a link
@@ -127,21 +148,58 @@ pub(super) async fn edit_link(
 pub(super) async fn delete_link(
     State(app): State<App>,
     Writing(caller): Writing,
+    across: Across,
     Segments(code): Segments<String>,
     Query(place): Query<Place>,
     headers: HeaderMap,
 ) -> Result<StatusCode, Problem> {
-    let (key, etag) = (find(&app, &caller, &code, place.domain)?.key, if_match(&headers));
-    app.primary.write(move |changes| changes.delete(&caller, &key, etag.as_deref())).await?;
+    let (key, etag) = (key_to_change(&app, &across, &caller, &code, place.domain).await?, if_match(&headers));
+    match across.0 {
+        Some(errand) => errand.delete(caller, key, etag).await?,
+        None => app.primary.write(move |changes| changes.delete(&caller, &key, etag.as_deref())).await?,
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) fn find(app: &App, caller: &Caller, text: &str, domain: Option<String>) -> Result<Kept, Error> {
+/// What a route's code may stand for.
+fn keys_for(text: &str, domain: Option<String>) -> Result<Vec<Key>, Error> {
     let host = host_in(domain)?;
     // An imported path may hold an escape that no text spells, such as `%2F`. It is shown with the escape.
     let escaped = Code::from_path(text).ok().filter(|code| text.contains('%') && code.to_text() == text);
-    let keys = Code::from_text(text).into_iter().chain(escaped).map(|code| Key { host: host.clone(), code });
-    keys.filter_map(|key| app.primary.reads().link(caller, &key).transpose()).next().ok_or(Error::NotFound("link"))?
+    Ok(Code::from_text(text).into_iter().chain(escaped).map(|code| Key { host: host.clone(), code }).collect())
+}
+
+pub(super) async fn find(
+    app: &App,
+    across: &Across,
+    caller: &Caller,
+    text: &str,
+    domain: Option<String>,
+) -> Result<Kept, Error> {
+    for key in keys_for(text, domain)? {
+        let link = match &across.0 {
+            Some(errand) => errand.link(caller, &key).await?,
+            None => app.primary.reads().link(caller, &key)?,
+        };
+        if let Some(link) = link {
+            return Ok(link);
+        }
+    }
+    Err(Error::NotFound("link"))
+}
+
+/// The change finds a missing link too, so another group is spared the round trip.
+async fn key_to_change(
+    app: &App,
+    across: &Across,
+    caller: &Caller,
+    text: &str,
+    domain: Option<String>,
+) -> Result<Key, Error> {
+    match <[Key; 1]>::try_from(keys_for(text, domain.clone())?) {
+        Ok([key]) if across.0.is_some() => Ok(key),
+        _ => Ok(find(app, across, caller, text, domain).await?.key),
+    }
 }
 
 pub(super) fn host_in(domain: Option<String>) -> Result<Option<Host>, Error> {

@@ -1,5 +1,6 @@
 //! The routes that take a whole list, and give all links as one.
 
+use std::cell::Cell;
 use std::io::{self, BufWriter, Cursor, Write};
 use std::sync::Arc;
 
@@ -9,14 +10,17 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use http_body_util::channel::{Channel, Sender};
 use serde::Deserialize;
-use shunt_engine::Status;
-use shunt_lists::{DateOrder, Export, ExportFormat, Format, Hosts, Import, Options, Report, parse_encoding};
+use shunt_engine::{Link, Status};
+use shunt_groups::{Errand, Exported};
+use shunt_lists::{DateOrder, Export, ExportFormat, Format, Hosts, Import, Links, Options, Report, parse_encoding};
 use shunt_primary::{Error, parse_sync_name, unix_now};
 use tokio::runtime::Handle;
 use utoipa::IntoParams;
 
 use super::blocking;
+use super::create;
 use super::links::host_in;
+use crate::across::Across;
 use crate::auth::Admin;
 use crate::body::{Json, RawBody};
 use crate::parameters::Query;
@@ -88,6 +92,7 @@ impl OfImport {
 pub(super) async fn import_list(
     State(app): State<App>,
     Admin(caller): Admin,
+    across: Across,
     Query(query): Query<OfImport>,
     RawBody(file, _place): RawBody,
 ) -> Result<Json<Report>, Problem> {
@@ -96,7 +101,7 @@ pub(super) async fn import_list(
         return Err(Error::invalid("limit", format!("must be at most {}", Import::MOST_FINDINGS)).into());
     }
     let (import, runtime) = (query.check()?, Handle::current());
-    let write = move |batch| Ok(runtime.block_on(app.primary.write(move |changes| changes.import(&caller, batch)))?);
+    let write = move |batch| Ok(runtime.block_on(create::import(&app, &across, caller, batch))?);
     blocking(move || import.report(Cursor::new(file), write, most)).await.map(Json)
 }
 
@@ -112,21 +117,30 @@ pub(super) struct OfLinks {
     redirect_status: Option<Status>,
 }
 
-/// All links as of one moment, but for the deleted
+/// All links as of one moment in each group, but for the deleted
 #[utoipa::path(get, path = "/v1/export", params(OfLinks), responses(
     (status = 200, description = "The list", content((String = "application/x-ndjson"), (String = "text/csv"), (String = "text/plain"))),
 ))]
 pub(super) async fn export_links(
     State(app): State<App>,
     _: Admin,
+    Across(errand): Across,
     Query(query): Query<OfLinks>,
 ) -> Result<impl IntoResponse, Problem> {
     let (view, format) = (Arc::clone(&app.primary.reads().table.load()), query.format.unwrap_or_default());
+    let spanning = match errand {
+        Some(errand) => {
+            Some(Spanning { first: Some(errand.export().await?).into(), errand, runtime: Handle::current() })
+        }
+        None => None,
+    };
     let (sender, body) = Channel::new(2);
     let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces { sender, runtime: Handle::current() });
     // A thread of its own, as a slow client would hold one of the few that all requests share.
     let spawned = shunt_runtime::background::spawn("export", move || {
-        let export = Export { view: &view, format, status: query.redirect_status, now: unix_now() };
+        let own = || Box::new(view.live_links().map(|link| Ok(link?))) as Links<'_>;
+        let source = || spanning.as_ref().map_or_else(own, Spanning::links);
+        let export = Export { source: &source, format, status: query.redirect_status, now: unix_now() };
         // The connection then breaks, so that a part is not taken for the whole.
         if let Err(error) = export.write(&mut out) {
             tracing::warn!("an export ended early: {error}");
@@ -142,6 +156,44 @@ pub(super) async fn export_links(
     };
     let file = (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""));
     Ok(([(header::CONTENT_TYPE, media_type.to_owned()), file], Body::new(body)))
+}
+
+/// Every group's links, for a thread that may wait.
+struct Spanning {
+    errand: Errand,
+    /// It is started before the answer is, which can then still say that a group is missing.
+    first: Cell<Option<Exported>>,
+    runtime: Handle,
+}
+
+impl Spanning {
+    /// A format may read them twice.
+    fn links(&self) -> Links<'_> {
+        let (errand, first, (sender, mut pieces)) =
+            (self.errand.clone(), self.first.take(), tokio::sync::mpsc::channel(1));
+        self.runtime.spawn(async move {
+            let mut exported = match first {
+                Some(first) => first,
+                None => match errand.export().await {
+                    Ok(again) => again,
+                    Err(error) => return drop(sender.send(Err(error)).await),
+                },
+            };
+            loop {
+                let piece = exported.next().await;
+                let is_last = !piece.as_ref().is_ok_and(|links| !links.is_empty());
+                if sender.send(piece).await.is_err() || is_last {
+                    return exported.end().await;
+                }
+            }
+        });
+        // Only an empty piece is the end. A task that the stop has dropped must not pass for it.
+        let pieces = std::iter::repeat_with(move || pieces.blocking_recv().unwrap_or(Err(Error::Closing)));
+        let unpack = |piece: Result<Vec<Link>, Error>| {
+            piece.map_or_else(|it| vec![Err(it)], |it| it.into_iter().map(Ok).collect())
+        };
+        Box::new(pieces.map(unpack).take_while(|links| !links.is_empty()).flatten())
+    }
 }
 
 /// An answer's body, for a thread that may wait for the client.

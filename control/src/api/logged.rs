@@ -1,16 +1,16 @@
 //! The route that adds clicks from a CDN's log.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use shunt_clicks::{Added, Logged};
-use shunt_engine::limits::REQUEST_TARGET_BYTES;
-use shunt_engine::{Key, Resolver, UnixSeconds, Visit};
-use shunt_primary::{Caller, Error, unix_now};
+use shunt_primary::{Clicked, Error, unix_now};
 use utoipa::ToSchema;
 
 use super::blocking;
+use crate::across::Across;
 use crate::auth::Admin;
 use crate::body::{Fields, Json};
 use crate::problem::Problem;
@@ -66,48 +66,35 @@ pub struct AddedClicks {
 pub(super) async fn add_clicks(
     State(app): State<App>,
     _: Admin,
+    Across(errand): Across,
     Fields(LoggedClicks { mut clicks }): Fields<LoggedClicks>,
 ) -> Result<Json<AddedClicks>, Problem> {
     if clicks.len() > LoggedClicks::MOST {
         return Err(Error::invalid("clicks", format!("holds more than {}", LoggedClicks::MOST)).into());
     }
-    blocking(move || {
-        let (given, latest) = (clicks.len(), unix_now() + FUTURE_SECONDS);
-        clicks.retain(|click| click.time <= latest);
-        let (timely, mut resolver) = (clicks.len(), Resolver::new(app.primary.policy().gone_seconds));
-        let resolved = clicks.into_iter().filter_map(|click| resolve(&app, &mut resolver, click).transpose());
-        let resolved = resolved.collect::<Result<Vec<_>, _>>()?;
-        let no_link = (timely - resolved.len()) as u64;
-        let Added { counted, repeated, too_old } = app.clicks.add_logged(resolved)?;
-        Ok(Json(AddedClicks { counted, repeated, out_of_time: too_old + (given - timely) as u64, no_link }))
-    })
-    .await
-}
-
-/// By the rules of a visit at the click's time.
-fn resolve(app: &App, resolver: &mut Resolver, click: LoggedClick) -> Result<Option<Logged>, Error> {
-    let LoggedClick { time, id, host, path, address, agent, referrer } = click;
-    let (path, query) = path.split_once('?').unwrap_or((&path, ""));
-    let Some(path) = path.strip_prefix('/').filter(|path| path.len() + query.len() < REQUEST_TARGET_BYTES) else {
-        return Ok(None);
+    let (given, latest, own) = (clicks.len(), unix_now() + FUTURE_SECONDS, Arc::clone(&app));
+    clicks.retain(|click| click.time <= latest);
+    let visit =
+        |it: &LoggedClick| Clicked { time: it.time, host: it.host.clone().unwrap_or_default(), path: it.path.clone() };
+    let (timely, visits): (_, Vec<_>) = (clicks.len(), clicks.iter().map(visit).collect());
+    let links = match errand {
+        Some(errand) => errand.links_clicked(visits).await?,
+        None => blocking(move || own.primary.reads().links_clicked(&visits)).await?,
     };
-    let (view, host) = (app.primary.reads().table.load(), host.unwrap_or_default());
-    let visit = Visit { host: host.as_bytes(), path: path.as_bytes(), query: query.as_bytes() };
-    let aim = resolver.aim(&view, &visit);
-    let (_, hit) = resolver.resolve(&view, &visit, aim, time, &mut Vec::new(), |_, _| {});
-    let Some(key) = hit.filter(|hit| hit.is_tracked).map(|hit| hit.key()) else { return Ok(None) };
-    let hides_another = key.host.is_some() && view.get(&Key { host: None, code: key.code.clone() })?.is_some();
-    let was_there = |second: UnixSeconds, link: &shunt_primary::Kept| {
-        !link.details.reuses_code && !hides_another || second >= link.details.created_at
+    let logged = |(click, link): (LoggedClick, Option<_>)| {
+        link.map(|(link, key)| Logged {
+            second: click.time,
+            // Keyed, or a guess at the address in the line could be checked against it.
+            hash: xxhash_rust::xxh3::xxh3_64_with_seed(&click.id.to_le_bytes(), app.primary.reads().visitor_key),
+            link,
+            key,
+            address: click.address.unwrap_or([0; 4].into()),
+            agent: click.agent.unwrap_or_default(),
+            referrer: click.referrer.unwrap_or_default(),
+        })
     };
-    Ok(app.primary.reads().link(&Caller::LOCAL, &key)?.filter(|link| was_there(time, link)).map(|link| Logged {
-        second: time,
-        // Keyed, or a guess at the address in the line could be checked against it.
-        hash: xxhash_rust::xxh3::xxh3_64_with_seed(&id.to_le_bytes(), app.primary.reads().visitor_key),
-        link: link.as_clicked(),
-        key,
-        address: address.unwrap_or([0; 4].into()),
-        agent: agent.unwrap_or_default(),
-        referrer: referrer.unwrap_or_default(),
-    }))
+    let resolved: Vec<Logged> = clicks.into_iter().zip(links).filter_map(logged).collect();
+    let no_link = (timely - resolved.len()) as u64;
+    let Added { counted, repeated, too_old } = blocking(move || app.clicks.add_logged(resolved)).await?;
+    Ok(Json(AddedClicks { counted, repeated, out_of_time: too_old + (given - timely) as u64, no_link }))
 }

@@ -7,8 +7,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use shunt_clicks::{Metrics, SinkMetrics};
+use shunt_engine::groups::SLOTS;
 use shunt_primary::{checkpoints_by_outcome, memory_limit, writes_by_outcome};
-use shunt_replicator::{Node, Part};
+use shunt_replicator::{FIRST_NAME, Node, Part};
 use shunt_snapshot::{SyncTimes, Usage};
 
 use super::blocking;
@@ -37,6 +38,7 @@ pub(super) async fn metrics(State(gate): State<Arc<Gate>>) -> impl IntoResponse 
     add_clicks(&mut text, &gate);
     if let Some(node) = gate.node.clone() {
         add_standing(&mut text, &node);
+        add_groups(&mut text, &gate, &node);
         text = blocking(move || with_sizes(text, &node)).await;
     }
     ([(header::CONTENT_TYPE, Exposition::CONTENT_TYPE)], text.into_text())
@@ -89,6 +91,22 @@ fn add_standing(text: &mut Exposition, node: &Node) {
     let lag = node.lag.map_or("+Inf".into(), |lag| format!("{:.3}", lag.as_secs_f64()));
     text.single("cluster_lag_seconds", "Since it was last known to have all that the primary had.", lag);
     text.single("cluster_edges", "The edges below it, at any depth.", node.edges.len());
+}
+
+/// With one group, that is the first.
+fn add_groups(text: &mut Exposition, gate: &Gate, node: &Node) {
+    let groups = node.map().map(|map| node.group_standings(&map));
+    let figures = groups.map(|all| all.into_iter().map(|it| (it.name, it.slots, it.is_reached)).collect());
+    let figures: Vec<_> = figures.unwrap_or_else(|| vec![(FIRST_NAME.to_owned(), SLOTS, node.reaches_primary())]);
+    text.labelled("group_slots", "The slots that a group has.", "group", figures.iter().map(|it| (&it.0, it.1)));
+    text.labelled(
+        "group_reached",
+        "Whether this node reaches it.",
+        "group",
+        figures.iter().map(|it| (&it.0, u8::from(it.2))),
+    );
+    let waiting = gate.api.app().and_then(|app| app.primary.reads().mail_bytes().ok()).unwrap_or(0);
+    text.single("group_mail_bytes", "Clicks that wait in this group for their links' groups.", waiting);
 }
 
 /// It reads files.

@@ -7,6 +7,7 @@ mod create;
 mod domains;
 mod export;
 mod front;
+mod groups;
 mod health;
 mod links;
 mod lists;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::create::BatchRoom;
+pub(crate) use self::create::{BatchRoom, render_stored};
 pub use self::front::Front;
 pub use self::logged::{AddedClicks, LoggedClick, LoggedClicks};
 pub(crate) use self::metrics::Answers;
@@ -61,6 +62,7 @@ pub(crate) fn keyed() -> OpenApiRouter<App> {
         .routes(routes!(cluster::add_member))
         .routes(routes!(cluster::remove_member))
         .routes(routes!(cluster::transfer_leadership))
+        .routes(routes!(groups::rebalance))
 }
 
 pub(crate) fn open() -> OpenApiRouter<Arc<Gate>> {

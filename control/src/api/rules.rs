@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use shunt_primary::{Action, Error, rfc_3339};
 use utoipa::ToSchema;
 
+use crate::across::Across;
 use crate::auth::Admin;
 use crate::body::{Fields, Json};
 use crate::parameters::Segments;
@@ -46,16 +47,17 @@ pub(super) struct Rules {
 pub(super) async fn set_rule(
     State(app): State<App>,
     Admin(caller): Admin,
+    across: Across,
     Fields(new): Fields<NewRule>,
 ) -> Result<(StatusCode, Json<Rule>), Problem> {
     let rule = app.primary.write(move |changes| changes.set_rule(&caller, &new.domain, new.action)).await?;
-    Ok((StatusCode::CREATED, Json(show(rule, await_applied(&app).await?))))
+    Ok((StatusCode::CREATED, Json(show(rule, await_applied(&app, &across).await?))))
 }
 
 /// List the rules
 #[utoipa::path(get, path = "/v1/rules", responses((status = 200, description = "All", body = Rules)))]
-pub(super) async fn list_rules(State(app): State<App>, _: Admin) -> Result<Json<Rules>, Problem> {
-    let applied = app.primary.reads().rules_are_applied()?;
+pub(super) async fn list_rules(State(app): State<App>, _: Admin, across: Across) -> Result<Json<Rules>, Problem> {
+    let applied = are_applied(&app, &across).await?;
     Ok(Json(Rules { rules: app.primary.reads().rules().into_iter().map(|rule| show(rule, applied)).collect() }))
 }
 
@@ -64,15 +66,23 @@ pub(super) async fn list_rules(State(app): State<App>, _: Admin) -> Result<Json<
 pub(super) async fn delete_rule(
     State(app): State<App>,
     Admin(caller): Admin,
+    across: Across,
     Segments(domain): Segments<String>,
 ) -> Result<StatusCode, Problem> {
     app.primary.write(move |changes| changes.delete_rule(&caller, &domain)).await?;
-    Ok(await_applied(&app).await.map(|_| StatusCode::NO_CONTENT)?)
+    Ok(await_applied(&app, &across).await.map(|_| StatusCode::NO_CONTENT)?)
 }
 
-async fn await_applied(app: &App) -> Result<bool, Error> {
+async fn are_applied(app: &App, Across(errand): &Across) -> Result<bool, Error> {
+    match errand {
+        Some(errand) => errand.rules_are_applied().await,
+        None => app.primary.reads().rules_are_applied(),
+    }
+}
+
+async fn await_applied(app: &App, across: &Across) -> Result<bool, Error> {
     let wait = async {
-        while !app.primary.reads().rules_are_applied()? {
+        while !are_applied(app, across).await? {
             tokio::time::sleep(POLL).await;
         }
         Ok(true)

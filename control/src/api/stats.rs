@@ -1,5 +1,6 @@
 //! The routes that give figures.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -7,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use shunt_clicks::{Counts, Report, Subject};
 use shunt_engine::UnixSeconds;
-use shunt_primary::{Caller, Error, Id, unix_now};
+use shunt_groups::Gathered;
+use shunt_primary::{Caller, Counted, Error, Id, Which, unix_now};
 use utoipa::{IntoParams, ToSchema};
 
 use super::blocking;
 use super::links::find;
+use crate::across::Across;
 use crate::auth::{Admin, Reading};
 use crate::body::Json;
 use crate::parameters::{Query, Segments, id_of};
@@ -88,6 +91,10 @@ pub(super) struct Stats {
     /// Of an account.
     #[serde(skip_serializing_if = "Option::is_none")]
     top_links: Option<Vec<TopLink>>,
+    /// Only when some groups did not answer, whose clicks it lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    missing_groups: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -118,6 +125,10 @@ struct TopLink {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Misses {
     misses: Vec<Miss>,
+    /// Only when some groups did not answer, whose misses it lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    missing_groups: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -135,19 +146,21 @@ struct Miss {
 pub(super) async fn link_stats(
     State(app): State<App>,
     Reading(caller): Reading,
+    across: Across,
     Segments(code): Segments<String>,
     Query(mut query): Query<OfLink>,
 ) -> Result<Json<Stats>, Problem> {
     let asked = query.asked();
-    let (link, periods) = (find(&app, &caller, &code, query.domain)?, periods(&app, &asked)?);
+    let (link, periods) = (find(&app, &across, &caller, &code, query.domain).await?, periods(&app, &asked)?);
     let born = if link.details.is_backdated { unix_now() } else { link.details.created_at };
     let subject = Subject::Link(link.as_clicked());
     let imported_clicks = Some(link.details.imported_clicks).filter(|&clicks| clicks > 0);
-    blocking(move || {
-        let report = app.clicks.figures().report(subject, &periods.edges)?;
-        Ok(Json(Stats { imported_clicks, ..shown(report, &periods, &asked, born) }))
-    })
-    .await
+    let edges = periods.edges.clone();
+    let report = match across.0 {
+        Some(errand) => errand.link_report(&link, edges).await?,
+        None => blocking(move || app.clicks.figures().report(subject, &edges)).await?,
+    };
+    Ok(Json(Stats { imported_clicks, ..shown(report, &periods, &asked, born) }))
 }
 
 /// The clicks of all an account's links, and its top links
@@ -155,16 +168,52 @@ pub(super) async fn link_stats(
 pub(super) async fn account_stats(
     State(app): State<App>,
     Reading(caller): Reading,
+    across: Across,
     Query(mut query): Query<OfAccount>,
 ) -> Result<Json<Stats>, Problem> {
     let (asked, limit) = (query.asked(), top_size(query.limit)?);
     let ((owner, born), periods) = (owner_of(&app, &caller, query.account)?, periods(&app, &asked)?);
-    blocking(move || {
-        let report = app.clicks.figures().report(Subject::Account(owner.into()), &periods.edges)?;
-        let top_links = Some(top_links(&app, owner, &report, &periods, limit)?);
-        Ok(Json(Stats { top_links, ..shown(report, &periods, &asked, born) }))
+    let Gathered { found: report, missing: mut missing_groups, .. } =
+        account_report(&app, &across, owner, &periods).await?;
+    // The report's own counts of them may be too low, so more are counted than are shown.
+    let which = Which::Among { serials: report.top_links.clone(), most: 2 * limit };
+    let counted = counted(&app, &across, owner, which, periods.during()).await?;
+    missing_groups.extend(counted.missing);
+    missing_groups.sort();
+    missing_groups.dedup();
+    let top_links = Some(top_links(&app, counted.found, limit));
+    Ok(Json(Stats { top_links, missing_groups, ..shown(report, &periods, &asked, born) }))
+}
+
+pub(super) async fn account_report(
+    app: &App,
+    across: &Across,
+    owner: Id,
+    periods: &Periods,
+) -> Result<Gathered<Report>, Problem> {
+    let (app, edges) = (Arc::clone(app), periods.edges.clone());
+    Ok(match &across.0 {
+        Some(errand) => errand.account_report(owner, edges).await?,
+        None => Gathered::alone(
+            blocking(move || app.clicks.figures().report(Subject::Account(owner.into()), &edges)).await?,
+        ),
     })
-    .await
+}
+
+pub(super) async fn counted(
+    app: &App,
+    across: &Across,
+    owner: Id,
+    which: Which,
+    during: Range<UnixSeconds>,
+) -> Result<Gathered<Counted>, Problem> {
+    let app = Arc::clone(app);
+    match &across.0 {
+        Some(errand) => Ok(errand.counted(owner, which, during).await?),
+        None => {
+            blocking(move || app.primary.reads().counted(&app.clicks, owner, &which, during)).await.map(Gathered::alone)
+        }
+    }
 }
 
 /// The busiest paths that had no link
@@ -172,15 +221,19 @@ pub(super) async fn account_stats(
 pub(super) async fn missed_paths(
     State(app): State<App>,
     _: Admin,
+    Across(errand): Across,
     Query(mut query): Query<OfMisses>,
 ) -> Result<Json<Misses>, Problem> {
     let (periods, limit, own) = (periods(&app, &query.asked())?, top_size(query.limit)?, Arc::clone(&app));
-    let paths = blocking(move || own.clicks.missed_paths(periods.during())).await?;
+    let Gathered { found: paths, missing: missing_groups, .. } = match errand {
+        Some(errand) => errand.missed_paths(periods.during()).await?,
+        None => Gathered::alone(blocking(move || own.clicks.missed_paths(periods.during())).await?),
+    };
     let misses = paths.into_iter().take(limit).map(|(mut host, count)| {
         let path = host.split_off(host.find('/').unwrap_or(0));
         Miss { host, path, count }
     });
-    Ok(Json(Misses { misses: misses.collect() }))
+    Ok(Json(Misses { misses: misses.collect(), missing_groups }))
 }
 
 /// The account, and when it was made.
@@ -198,7 +251,7 @@ pub(super) fn periods(app: &App, asked: &Asked) -> Result<Periods, Error> {
     let is_too_fine = |&edge: &UnixSeconds| {
         (retention.oldest_kept(now)..retention.oldest_minute(now)).contains(&edge) && edge % 900 != 0
     };
-    if periods.interval == Interval::Minute && app.clicks.rolls_up() && periods.edges.iter().any(is_too_fine) {
+    if periods.interval == Interval::Minute && app.clicks.is_embedded() && periods.edges.iter().any(is_too_fine) {
         let problem = format!("can be `minute` only from {} on", periods.time(retention.oldest_minute(now)));
         return Err(Error::invalid("interval", problem));
     }
@@ -210,18 +263,8 @@ fn top_size(limit: Option<usize>) -> Result<usize, Error> {
     (1..=LARGEST_TOP).contains(&size).then_some(size).ok_or_else(|| Error::invalid("limit", "must be from 1 to 100"))
 }
 
-/// The report's own counts of them may be too low, so more are counted than are shown.
-fn top_links(app: &App, owner: Id, report: &Report, periods: &Periods, limit: usize) -> Result<Vec<TopLink>, Problem> {
-    let (account, reads) = (owner.into(), app.primary.reads());
-    let links = report
-        .top_links
-        .iter()
-        .filter_map(|&serial| reads.clicked_link(shunt_clicks::Link { account, serial }).transpose());
-    let mut links = links.take(2 * limit).collect::<Result<Vec<_>, _>>()?;
-    links.sort_by_key(|link| link.serial);
-    let serials: Vec<u64> = links.iter().map(|link| link.serial).collect();
-    let counts = app.clicks.figures().of_links(account, &serials, periods.during())?;
-    let shown = links.into_iter().zip(counts).map(|(link, Counts { clicks, uniques, bots })| TopLink {
+fn top_links(app: &App, counted: Counted, limit: usize) -> Vec<TopLink> {
+    let shown = counted.links.into_iter().map(|(link, Counts { clicks, uniques, bots })| TopLink {
         code: link.key.code.to_text(),
         domain: link.key.host.as_ref().map(|host| host.as_str().to_owned()),
         short_url: app.base_url.short_url(&link.key),
@@ -234,7 +277,7 @@ fn top_links(app: &App, owner: Id, report: &Report, periods: &Periods, limit: us
     let mut shown: Vec<TopLink> = shown.collect();
     shown.sort_by_key(|link| std::cmp::Reverse(link.clicks));
     shown.truncate(limit);
-    Ok(shown)
+    shown
 }
 
 /// With no `from`, days start when the subject was `born`, or at an earlier click from a CDN's log.
@@ -267,5 +310,6 @@ fn shown(report: Report, periods: &Periods, asked: &Asked, born: UnixSeconds) ->
         by_device,
         imported_clicks: None,
         top_links: None,
+        missing_groups: Vec::new(),
     }
 }

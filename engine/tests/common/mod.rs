@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 use bytes::Bytes;
+use shunt_engine::groups::{Atlas, Mirror, Navigator, Place, Reach};
 use shunt_engine::{
     Code, Damage, Draft, FoldLimits, Host, Key, Link, Outcome, Resolver, Rules, Segment, SegmentSink, Table, View,
     Visit,
@@ -94,5 +95,28 @@ pub fn outcome(resolver: &mut Resolver, view: &View, address: &str, now: u64) ->
             }
         }
     }
+    // A home does not answer for a path near a damaged record.
+    match mirrored(resolver, view, &visit, now) {
+        Some(same) => assert_eq!(same, (outcome, out.clone())),
+        None => assert!(view.shards().segments().any(|segment| segment.verify().is_err())),
+    }
     (outcome, String::from_utf8(out).unwrap())
+}
+
+/// From a mirror that starts empty, and gets what it asks for.
+fn mirrored(resolver: &mut Resolver, view: &View, visit: &Visit<'_>, now: u64) -> Option<(Outcome, Vec<u8>)> {
+    let (mut mirror, mut out) = (Table::new(View::empty(view.seed())), Vec::new());
+    mirror.apply(&view.frame()).unwrap();
+    let aim = resolver.aim(mirror.view(), visit);
+    assert!(resolver.resolve_mirrored(mirror.view(), visit, aim, now, &mut out, |_, _| {}).is_none() && out.is_empty());
+
+    let atlas = Atlas::new(false);
+    let (navigator, place) = (
+        Navigator::new(atlas.clone(), Box::new(|| ())),
+        Mirror { group: 0, young: None, old: None, reach: Reach::Connected },
+    );
+    navigator.want(Place::Mirror(&place, mirror.view()), resolver, visit);
+    mirror.apply(&view.links_for(&[atlas.take_wants().remove(0).1])).unwrap();
+    let (outcome, _) = resolver.resolve_mirrored(mirror.view(), visit, aim, now, &mut out, |_, _| {})?;
+    Some((outcome, out))
 }

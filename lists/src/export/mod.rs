@@ -10,7 +10,7 @@ mod table;
 
 use std::io::Write;
 
-use shunt_engine::{Link, State, Status, UnixSeconds, View};
+use shunt_engine::{Link, State, Status, UnixSeconds};
 use shunt_primary::Kept;
 
 pub(crate) use self::nginx::DOLLAR;
@@ -35,8 +35,11 @@ pub enum ExportFormat {
     Haproxy,
 }
 
+pub type Links<'a> = Box<dyn Iterator<Item = Result<Link, shunt_primary::Error>> + 'a>;
+
 pub struct Export<'a> {
-    pub view: &'a View,
+    /// Gives what [`shunt_engine::View::live_links`] does.
+    pub source: &'a dyn Fn() -> Links<'a>,
     pub format: ExportFormat,
     /// Only the links that have it.
     pub status: Option<Status>,
@@ -60,13 +63,9 @@ impl Export<'_> {
         Ok(out.flush()?)
     }
 
-    /// Oldest first, and then the patterns in their order.
     fn links(&self) -> impl Iterator<Item = Result<Link, Error>> {
-        let links = self.view.literal_links().chain(self.view.pattern_links());
         let is_other = |link: &Link| self.status.is_some_and(|status| status != link.rules.status);
-        links
-            .filter(move |link| !link.as_ref().is_ok_and(is_other))
-            .map(|link| link.map_err(|it| Error::Table(it.into())))
+        (self.source)().filter(move |link| !link.as_ref().is_ok_and(is_other)).map(|link| link.map_err(Error::Table))
     }
 
     fn whole_links(&self) -> impl Iterator<Item = Result<Kept, Error>> {

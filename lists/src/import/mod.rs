@@ -60,8 +60,16 @@ impl Import {
             let explained = if explain { rows.clone() } else { Vec::new() };
             let codeless: Vec<_> =
                 rows.iter().filter(|row| row.key().is_none()).map(|row| row.target().clone()).collect();
-            let mut imported =
-                write(ImportBatch { rows, replace, keep_ended, dry_run, last_rank, sync: self.sync.clone(), spared })?;
+            let mut imported = write(ImportBatch {
+                rows,
+                replace,
+                keep_ended,
+                dry_run,
+                last_rank,
+                sync: self.sync.clone(),
+                spared,
+                patterns: Vec::new(),
+            })?;
             last_rank = imported.last_rank;
             if let Some(rehearsal) = &mut rehearsal {
                 let rows =

@@ -1,6 +1,8 @@
 //! Makes links.
 
 use compact_str::ToCompactString;
+use serde::{Deserialize, Serialize};
+use shunt_engine::groups::PATTERN_SLOT;
 use shunt_engine::limits::PATTERNS;
 use shunt_engine::{Code, Host, Key, Rules, Target};
 
@@ -15,10 +17,12 @@ use crate::error::{Error, InField};
 
 /// Codes that may turn out taken, in a row. It bounds the time that one create holds the writer.
 const MINT_ATTEMPTS: usize = 10_000;
+/// Other groups' codes, before a look at whether this one has any slot.
+const PASSED_BETWEEN_LOOKS: usize = 256;
 /// More than a visit drops one by one.
 const MARKS_DROPPED: usize = 8;
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Created {
     pub link: Kept,
     /// False when `dedupe` found it.
@@ -47,6 +51,9 @@ impl Changes<'_> {
 
     #[inline(always)]
     fn create_one(&mut self, caller: &Caller, new: NewLink, allowance: &mut Allowance) -> Result<Created, Error> {
+        if self.map().is_some() {
+            new.slot(self.draft.view()).map_or(Ok(()), |slot| self.admit_slot(slot))?;
+        }
         let NewLink { target, host, alias, is_pattern, style, length, dedupe, rules, mut details } = new;
         (details.created_at, details.owner) = (self.now, caller.account);
         allowance.check_domain(host.as_ref())?;
@@ -127,7 +134,16 @@ impl Changes<'_> {
 
     fn mint(&mut self, host: Option<Host>, style: CodeStyle, length: Option<u32>) -> Result<Key, Error> {
         for _ in 0..MINT_ATTEMPTS {
-            let key = Key { host: host.clone(), code: self.minter.next(style, length, &mut self.draft) };
+            let mut key = Key { host: host.clone(), code: self.minter.next(style, length, &mut self.draft) };
+            // All groups walk the same sequence, and pass over what is not theirs.
+            let mut passed = 0;
+            while self.admit(&key).is_err() {
+                passed += 1;
+                if passed % PASSED_BETWEEN_LOOKS == 0 && !self.can_mint() {
+                    return Err(Error::Moved);
+                }
+                key.code = self.minter.next(style, length, &mut self.draft);
+            }
             if self.is_mintable(&key)? {
                 return Ok(key);
             }
@@ -135,11 +151,13 @@ impl Changes<'_> {
         Err(Error::Conflict("no free code of this length was found; ask for a longer one".into()))
     }
 
+    fn can_mint(&self) -> bool {
+        (0..PATTERN_SLOT).any(|slot| self.admit_slot(slot).is_ok())
+    }
+
     /// Whether a code that shunt picked is fit, and no link in any state has or would answer for it.
     pub(super) fn is_mintable(&mut self, key: &Key) -> Result<bool, Error> {
-        if words::is_reserved(&key.code, false, &self.judge.policy)
-            || words::is_offensive(&key.code, &self.judge.policy)
-        {
+        if !words::is_fit_to_mint(&key.code, &self.judge.policy) {
             return Ok(false);
         }
         for host in key.host.iter().map(Some).chain([None]) {

@@ -4,16 +4,16 @@
 //! it has asked for `dedupe`, and its earlier links are filed then.
 
 use serde::{Deserialize, Serialize};
-use shunt_engine::Key;
+use shunt_engine::{Key, UnixSeconds};
 
 use super::kept::{Details, Kept};
 use super::listing::requested_links;
-use crate::caller::Id;
+use crate::caller::{Caller, Id};
 use crate::changes::Changes;
 use crate::error::Error;
 use crate::keyspace::{NoteKey, Space};
 use crate::primary::Primary;
-use crate::reads::read;
+use crate::reads::{Reads, read};
 
 /// Earlier links filed in one write. It bounds the time for which others wait.
 const LINKS_PER_STEP: usize = 2048;
@@ -32,6 +32,22 @@ fn progress_note(account: Id) -> NoteKey {
 
 fn fingerprint_note(details: &Details) -> Option<NoteKey> {
     Some(Space::Dedupe.key().id(details.owner).bytes(details.fingerprint?))
+}
+
+impl Kept {
+    fn is_filed_under(&self, note: &NoteKey, now: UnixSeconds) -> bool {
+        !self.has_ended(now) && fingerprint_note(&self.details).as_ref() == Some(note)
+    }
+}
+
+impl Reads {
+    /// After [`Primary::prepare_dedupe`]. Only in the slots that this group holds.
+    pub fn made_by(&self, owner: Id, fingerprint: [u8; 16], now: UnixSeconds) -> Result<Option<Kept>, Error> {
+        let note = Space::Dedupe.key().id(owner).bytes(fingerprint);
+        let key = self.get::<Key>(&note)?.filter(|key| self.holds(key));
+        let link = key.map(|key| self.link(&Caller::LOCAL, &key)).transpose()?.flatten();
+        Ok(link.filter(|link| link.is_filed_under(&note, now)))
+    }
 }
 
 impl Primary {
@@ -69,19 +85,19 @@ impl Changes<'_> {
         if !matches!(self.get(&progress_note(details.owner))?, Some(Progress::Complete)) {
             return Err(Error::Busy);
         }
-        fingerprint_note(details).map_or(Ok(None), |note| self.filed_under(&note))
+        let link = fingerprint_note(details).map_or(Ok(None), |note| self.filed_under(&note))?;
+        // A copy in a slot that has left, or is yet to come, may be stale.
+        Ok(link.filter(|link| self.admit(&link.key).is_ok()))
     }
 
     fn filed_under(&mut self, note: &NoteKey) -> Result<Option<Kept>, Error> {
         let link = self.get::<Key>(note)?.map(|key| self.link(&key)).transpose()?.flatten();
-        Ok(link.filter(|link| !link.has_ended(self.now) && fingerprint_note(&link.details).as_ref() == Some(note)))
+        Ok(link.filter(|link| link.is_filed_under(note, self.now)))
     }
 
-    pub(super) fn refile_fingerprint(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
-        let [before, after] = [old, Some(new)].map(|link| fingerprint_note(&link?.details));
-        if before == after {
-            return Ok(());
-        }
+    pub(crate) fn refile_fingerprint(&mut self, old: Option<&Kept>, new: Option<&Kept>) -> Result<(), Error> {
+        let [before, after] = [old, new].map(|link| fingerprint_note(&link?.details));
+        let Some(new) = new.or(old).filter(|_| before != after) else { return Ok(()) };
         // The note may be another link's, from the same request.
         if let Some(note) = before
             && self.get::<Key>(&note)?.as_ref() == Some(&new.key)

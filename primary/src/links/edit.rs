@@ -91,6 +91,10 @@ impl Changes<'_> {
 
     /// Disables `judged` for a reason that its owner cannot overrule, unless it has been given another target since.
     pub(crate) fn take_down(&mut self, judged: &Kept, why: &str) -> Result<(), Error> {
+        // The group that takes it over judges it again.
+        if self.admit(&judged.key).is_err() {
+            return Ok(());
+        }
         let old = self.link(&judged.key)?.filter(|old| old.target == judged.target && old.details.takedown.is_none());
         let Some(old) = old.filter(|old| old.rules.deleted_at.is_none()) else { return Ok(()) };
         let mut new = old.clone();
@@ -109,6 +113,7 @@ impl Changes<'_> {
 
     fn own_link(&mut self, caller: &Caller, key: &Key, if_match: Option<&str>) -> Result<Kept, Error> {
         self.confirm(caller)?;
+        self.admit(key)?;
         let link = self.link(key)?.filter(|link| caller.may_see(link.details.owner)).ok_or(Error::NotFound("link"))?;
         let matches = |tags: &str| tags.split(',').map(str::trim).any(|tag| tag == "*" || tag == link.etag());
         if_match.is_none_or(matches).then_some(link).ok_or(Error::Changed)

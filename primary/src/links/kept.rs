@@ -39,7 +39,7 @@ pub struct Details {
     pub sync: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Kept {
     pub key: Key,
     pub target: Target,
@@ -71,6 +71,10 @@ impl Kept {
         shunt_clicks::Link { account: self.details.owner.into(), serial: self.serial }
     }
 
+    pub(super) fn end_to_sweep(&self) -> Option<UnixSeconds> {
+        self.rules.ends_at().filter(|_| !self.rules.disabled && !self.details.retired)
+    }
+
     /// Whether its code can be chosen again. A link that was taken down never ends: it is evidence.
     pub(crate) fn has_ended(&self, now: UnixSeconds) -> bool {
         self.details.takedown.is_none() && matches!(self.rules.state(now), State::Deleted | State::Expired)
@@ -90,21 +94,29 @@ impl Changes<'_> {
         self.draft.get(key)?.map(Kept::try_from).transpose()
     }
 
+    /// The table's part of [`Changes::save`].
+    #[inline]
+    pub(crate) fn put(&mut self, link: &Kept) -> Result<(), Error> {
+        self.details_space.clear();
+        append(&mut self.details_space, &link.details);
+        Ok(self.draft.put_parts(&link.key, &link.target, &link.rules, link.serial, &self.details_space)?)
+    }
+
     /// Puts `new` in the place of `old`, and keeps the listings, the sweeper's queue and the events in step.
     pub(crate) fn save(&mut self, old: Option<&Kept>, new: &mut Kept) -> Result<(), Error> {
         new.rules.account = new.details.owner.into();
         new.details.reuses_code |= old.is_some_and(|old| old.serial != new.serial);
         let (new, serial) = (&*new, new.serial);
-        self.details_space.clear();
-        append(&mut self.details_space, &new.details);
-        self.draft.put_parts(&new.key, &new.target, &new.rules, serial, &self.details_space)?;
+        if self.map().is_some() {
+            self.share_change(old, new)?;
+        }
+        self.put(new)?;
 
         old.map_or(Ok(()), |old| self.announce_unswept_expiry(old))?;
-        self.relist(old, new)?;
-        self.refile_fingerprint(old, new)?;
+        self.relist(old, Some(new))?;
+        self.refile_fingerprint(old, Some(new))?;
         let same = old.filter(|old| old.serial == serial);
-        let wakes = |link: &Kept| link.rules.ends_at().filter(|_| !link.rules.disabled && !link.details.retired);
-        if let Some(end) = wakes(new).filter(|&end| same.and_then(wakes) != Some(end)) {
+        if let Some(end) = new.end_to_sweep().filter(|&end| same.and_then(Kept::end_to_sweep) != Some(end)) {
             self.schedule(end, &Due::End(new.key.clone(), end));
         }
         self.announce_change(same, new)

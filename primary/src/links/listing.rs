@@ -3,6 +3,8 @@
 //! Each owner has a list for each facet, sorted by serial, so a cursor is a serial and stays right while links come
 //! and go. One note holds the entries of 64 neighbouring serials, which makes a bulk import write few of them.
 
+use std::ops::Range;
+
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt};
 use serde::{Deserialize, Serialize};
 use shunt_engine::{Host, Key, State, UnixSeconds};
@@ -95,7 +97,7 @@ impl Facet {
 /// The rest of a serial, and its link's key.
 type Entry = (u8, Key);
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Filter {
     /// In the code, the target, the title or a tag, in any letter case.
     pub text: Option<String>,
@@ -129,7 +131,7 @@ impl Filter {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Page {
     pub links: Vec<Kept>,
     /// Where the next page starts. A page may be short, even empty, and still have one.
@@ -155,8 +157,7 @@ impl Reads {
         for pair in scan_runs(&self.notes, facet.note(owner, 0)..facet.note(owner, before).successor()).rev() {
             let (note, run) = pair?;
             for (serial, key) in entries(&note, run).into_iter().rev().filter(|entry| entry.0 < before) {
-                let link =
-                    self.link(&Caller::LOCAL, &key)?.filter(|link| link.serial == serial && filter.admits(link, now));
+                let link = self.held_link(&key)?.filter(|link| link.serial == serial && filter.admits(link, now));
                 if examined == EXAMINED_PER_PAGE || link.is_some() && (page.links.len() == limit || bytes >= PAGE_BYTES)
                 {
                     return Ok(Page { next_cursor: Some(self.cursor_at(last)), ..page });
@@ -170,6 +171,26 @@ impl Reads {
             }
         }
         Ok(page)
+    }
+
+    /// The groups' pages for one request, as one. It ends where the first of them does.
+    pub fn merge_pages(&self, pages: Vec<Page>, limit: usize) -> Result<Page, Error> {
+        let ends = pages.iter().filter_map(|page| page.next_cursor.as_deref()).map(|cursor| self.serial_in(cursor));
+        let mut end = ends.collect::<Result<Vec<_>, _>>()?.into_iter().max();
+        let mut links: Vec<Kept> =
+            pages.into_iter().flat_map(|page| page.links).filter(|it| Some(it.serial) >= end).collect();
+        links.sort_by_key(|link| std::cmp::Reverse(link.serial));
+        links.dedup_by_key(|link| link.serial);
+        if links.len() > limit {
+            links.truncate(limit);
+            end = links.last().map(|link| link.serial);
+        }
+        Ok(Page { links, next_cursor: end.map(|serial| self.cursor_at(serial)) })
+    }
+
+    /// Leaves out the copy that a move has made, or has left behind.
+    pub fn held_link(&self, key: &Key) -> Result<Option<Kept>, Error> {
+        Ok(self.link(&Caller::LOCAL, key)?.filter(|_| self.holds(key)))
     }
 
     /// Encrypted, since a serial would tell an account how many links others make.
@@ -191,7 +212,7 @@ impl Reads {
     /// `None` once its code has gone to another link.
     pub fn clicked_link(&self, clicked: shunt_clicks::Link) -> Result<Option<Kept>, Error> {
         let first = self.oldest_links(Id(clicked.account), clicked.serial, 1)?.into_iter().next();
-        let link = first.map(|(_, key)| self.link(&Caller::LOCAL, &key)).transpose()?.flatten();
+        let link = first.map(|(_, key)| self.held_link(&key)).transpose()?.flatten();
         Ok(link.filter(|link| link.serial == clicked.serial))
     }
 
@@ -221,6 +242,16 @@ impl Reads {
         }
         Ok(place.map(|place| (links, place)))
     }
+}
+
+/// Every record's serial and key once, by note. `within` narrows each range of the notes.
+pub(crate) fn every_listing(
+    notes: &Notes,
+    within: impl Fn(Range<NoteKey>) -> Range<NoteKey>,
+) -> impl Iterator<Item = Result<(NoteKey, Vec<(u64, Key)>), Error>> {
+    let ranges = [Facet::All, Facet::Deleted, Facet::Retired].map(|facet| within(facet.prefix().all()));
+    let runs = ranges.into_iter().flat_map(|keys| scan_runs(notes, keys));
+    runs.map(|pair| pair.map(|(note, run)| (note.clone(), entries(&note, run))))
 }
 
 /// The serials and keys of about `most` links that `dedupe` may find, from the serial `from` on.
@@ -292,13 +323,13 @@ impl Changes<'_> {
         Ok(keys)
     }
 
-    pub(super) fn relist(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
+    pub(crate) fn relist(&mut self, old: Option<&Kept>, new: Option<&Kept>) -> Result<(), Error> {
         let rest = |link: &Kept| (link.serial % SERIALS_PER_NOTE) as u8;
         let shares = |link: &Kept, facet| {
-            old.is_some_and(|old| old.serial == new.serial) && Facet::of(link).any(|own| own == facet)
+            old.zip(new).is_some_and(|(old, new)| old.serial == new.serial) && Facet::of(link).any(|own| own == facet)
         };
         if let Some(old) = old {
-            for facet in Facet::of(old).filter(|&facet| !shares(new, facet)) {
+            for facet in Facet::of(old).filter(|&facet| !new.is_some_and(|new| shares(new, facet))) {
                 self.update(facet.note(old.details.owner, old.serial), |value| {
                     let entries = decode_run::<Entry>(&std::mem::take(value))?;
                     entries.iter().filter(|entry| entry.0 != rest(old)).for_each(|entry| append(value, entry));
@@ -306,6 +337,7 @@ impl Changes<'_> {
                 })?;
             }
         }
+        let Some(new) = new else { return Ok(()) };
         for facet in Facet::of(new).filter(|&facet| !old.is_some_and(|old| shares(old, facet))) {
             self.update(facet.note(new.details.owner, new.serial), |value| {
                 append(value, &(rest(new), &new.key));

@@ -14,7 +14,7 @@ const SHORTEST: u32 = 7;
 /// 95 bits.
 const RANDOM_LENGTH: u32 = 16;
 
-#[derive(Debug, Clone, Copy, Default, serde::Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum CodeStyle {
     /// Short, and never the same twice.
@@ -41,7 +41,7 @@ impl CodeStyle {
 }
 
 pub(crate) struct Minter {
-    key: [u8; 32],
+    pub(super) key: [u8; 32],
     permutation: Permutation,
     counter: u64,
     /// Codes of the usual length, and the counter value of the first.
@@ -89,11 +89,18 @@ impl Minter {
         spell(digits(number, length))
     }
 
-    /// A code that depends only on the target, so that a list with no codes imports the same way twice.
-    pub fn derive(&self, target: &Target, attempt: u32) -> Code {
-        let hash = Sha256::new_with_prefix(self.key).chain_update(attempt.to_le_bytes()).chain_update(target.as_str());
-        spell(digits(u64::from_le_bytes(hash.finalize().as_chunks().0[0]).into(), SHORTEST))
+    /// Past what another group may have minted in slots that are now this one's.
+    pub fn skip_to(&mut self, counter: u64) {
+        self.counter = self.counter.max(counter);
     }
+}
+
+/// Codes that depend only on the target, so that a list with no codes imports the same way twice.
+pub(super) fn derived(key: [u8; 32], target: &Target) -> impl Iterator<Item = Code> {
+    (0u32..).map(move |attempt| {
+        let hash = Sha256::new_with_prefix(key).chain_update(attempt.to_le_bytes()).chain_update(target.as_str());
+        spell(digits(u64::from_le_bytes(hash.finalize().as_chunks().0[0]).into(), SHORTEST))
+    })
 }
 
 /// The lowest `length` digits, most significant first.
@@ -153,7 +160,7 @@ mod tests {
     #[test]
     fn a_derived_code_never_changes() {
         let target = "https://a.example/".to_owned().try_into().unwrap();
-        let minter = Minter::new([7; 32], 0);
-        assert_eq!([0, 1].map(|attempt| minter.derive(&target, attempt).to_text()), ["mIw4tKd", "ySZHNX4"]);
+        let codes: Vec<String> = derived([7; 32], &target).take(2).map(|code| code.to_text()).collect();
+        assert_eq!(codes, ["mIw4tKd", "ySZHNX4"]);
     }
 }

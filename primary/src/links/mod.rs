@@ -1,6 +1,8 @@
 //! Links: making, changing, listing and ending them.
 
 mod address;
+mod clicked;
+mod counted;
 mod create;
 mod dedupe;
 mod edit;
@@ -15,13 +17,15 @@ mod words;
 
 pub(crate) use address::ordinary_name;
 pub use address::{parse_host, parse_target, service_url};
+pub use clicked::Clicked;
+pub use counted::{Counted, Which};
 pub use create::Created;
 pub use import::{
     ImportBatch, ImportDetails, ImportRow, ImportRules, Imported, Onward, Removed, Verdict, parse_sync_name,
 };
 pub use kept::{Details, Kept};
-pub(crate) use listing::Place;
 pub use listing::{Filter, Page};
+pub(crate) use listing::{Place, every_listing};
 pub(crate) use mint::Minter;
 pub use request::{Edit, EditRequest, LinkRequest, NewLink};
 pub(crate) use sweep::{Due, sweep};

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use shunt_engine::{Code, Host, Pattern, Rules, Status, Target, UnixSeconds};
+use shunt_engine::groups::{Slot, slot_of_hash};
+use shunt_engine::{Code, Host, Pattern, Rules, Status, Target, UnixSeconds, View};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -24,7 +25,7 @@ const TAG_BYTES: usize = 256;
 pub(super) const METADATA_BYTES: usize = 4096;
 const DAY_SECONDS: u64 = 86_400;
 
-#[derive(Debug, Clone, Copy, serde::Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 enum Ttl {
     #[serde(rename = "1d")]
     Day,
@@ -103,7 +104,7 @@ pub struct EditRequest {
     disabled: Option<bool>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Edit {
     pub target: Option<Target>,
     expires_at: Option<Option<UnixSeconds>>,
@@ -119,7 +120,7 @@ pub struct Edit {
     pub(super) disabled: Option<bool>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewLink {
     pub target: Target,
     pub(super) host: Option<Host>,
@@ -130,6 +131,23 @@ pub struct NewLink {
     pub dedupe: bool,
     pub(super) rules: Rules,
     pub(super) details: Details,
+}
+
+impl NewLink {
+    /// With `dedupe`, what it is found by.
+    pub fn sought(&self) -> Option<[u8; 16]> {
+        self.details.fingerprint.filter(|_| self.dedupe)
+    }
+
+    pub fn has_alias(&self) -> bool {
+        self.alias.is_some()
+    }
+
+    /// Whose group must make it, unless any may. Two requests with `dedupe` meet in one group, as two for an alias do.
+    pub fn slot(&self, view: &View) -> Option<Slot> {
+        let sought = || self.sought().map(|hash| slot_of_hash(u128::from_le_bytes(hash) as u64));
+        self.alias.as_ref().map(|code| view.slot_of(code)).or_else(sought)
+    }
 }
 
 impl LinkRequest {
@@ -242,7 +260,7 @@ impl Edit {
 }
 
 /// It is compared only within one account, so a forged collision gains nothing.
-fn fingerprint(request: &impl serde::Serialize) -> [u8; 16] {
+fn fingerprint(request: &impl Serialize) -> [u8; 16] {
     let hash = match postcard::to_slice(request, &mut [0; 256]) {
         Ok(bytes) => xxh3_128(bytes),
         Err(_) => xxh3_128(&postcard::to_stdvec(request).expect("a request is plain data")),

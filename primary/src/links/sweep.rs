@@ -13,6 +13,8 @@ use crate::reads::scan;
 use crate::webhooks::EventKind;
 
 const BATCH: usize = 1000;
+/// Until a link that is on its way to this group is looked at again.
+const ARRIVAL_SECONDS: u64 = 10;
 
 /// Each is checked again when its time comes, so an edit need not find and remove it.
 #[derive(Serialize, Deserialize)]
@@ -59,6 +61,17 @@ impl Changes<'_> {
         self.set(due_note(at.max(self.now), due), due);
     }
 
+    /// For a link from another group, which has announced an end that is well past.
+    pub(crate) fn schedule_arrival(&mut self, link: &Kept) {
+        match link.end_to_sweep() {
+            Some(end) if end + ARRIVAL_SECONDS < self.now => {
+                self.schedule(end.saturating_add(self.judge.policy.gone_seconds), &Due::Retire(link.key.clone(), end));
+            }
+            Some(end) => self.schedule(end, &Due::End(link.key.clone(), end)),
+            None => {}
+        }
+    }
+
     /// Returns whether it was still in the queue.
     fn take_due(&mut self, note: NoteKey) -> Result<bool, Error> {
         let is_queued = self.get::<Due>(&note)?.is_some();
@@ -86,8 +99,14 @@ impl Changes<'_> {
             Due::Answer(note) => return self.forget_answer(note.clone()),
             Due::End(key, end) | Due::Retire(key, end) => (key, *end),
         };
-        let link = self.link(key)?.filter(|link| link.rules.ends_at() == Some(end));
-        let Some(link) = link.filter(|link| !link.rules.disabled && !link.details.retired) else { return Ok(()) };
+        if self.admit(key).is_err() {
+            let slot = self.draft.slot_of(&key.code);
+            if self.map().is_some_and(|map| map.part_in(slot).is_some_and(|part| part.of.to == map.own)) {
+                self.schedule(self.now + ARRIVAL_SECONDS, &due);
+            }
+            return Ok(());
+        }
+        let Some(link) = self.link(key)?.filter(|link| link.end_to_sweep() == Some(end)) else { return Ok(()) };
         let retires_at = end.saturating_add(self.judge.policy.gone_seconds);
         if matches!(due, Due::End(..)) && link.rules.state(self.now) == State::Expired {
             self.announce(EventKind::Expired, &link)?;

@@ -100,6 +100,10 @@ pub(super) fn is_offensive(code: &Code, policy: &Policy) -> bool {
         || policy.denied_words.iter().any(|word| code.windows(word.len().max(1)).any(|part| looks_like(part, word)))
 }
 
+pub(super) fn is_fit_to_mint(code: &Code, policy: &Policy) -> bool {
+    !is_reserved(code, false, policy) && !is_offensive(code, policy)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -38,7 +38,7 @@ pub struct Rule {
     pub created_at: UnixSeconds,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Domain {
     pub host: Host,
     /// Links with no domain do not answer on it.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hmac::{Hmac, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use shunt_engine::groups::GroupId;
 use shunt_snapshot::Identity;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -26,6 +27,8 @@ const MESSAGE_BYTES: usize = 1024;
 const STEP: Duration = Duration::from_millis(1500);
 const WHOLE: Duration = Duration::from_secs(10);
 
+pub(crate) const NOT_HELD: &str = "it does not hold that group";
+
 type Nonce = [u8; 16];
 
 /// Whether a connection to the control port that starts with this byte is not the API's.
@@ -38,23 +41,29 @@ pub fn starts_cluster_talk(first: u8) -> bool {
 pub(crate) struct Lineage {
     /// It stays the same through a restore.
     cluster: [u8; 4],
+    group: GroupId,
     history: [u8; 16],
 }
 
 impl Lineage {
     pub fn of(identity: &Identity) -> Self {
         let hash = Sha256::new_with_prefix("cluster").chain_update(identity.mint_key).finalize();
-        Self { cluster: hash.as_chunks().0[0], history: identity.history }
+        Self { cluster: hash.as_chunks().0[0], group: identity.group, history: identity.history }
     }
 
     pub fn name(&self) -> String {
         format!("{:08x}", u32::from_be_bytes(self.cluster))
     }
 
-    fn meet(&self, caller: &str, other: &Self) -> Result<(), String> {
+    /// A caller of another group must have asked for this one.
+    fn meet(&self, caller: &str, other: &Self, is_wanted: bool) -> Result<(), String> {
         let (own, theirs) = (self.name(), other.name());
         let advice = "if that is not wanted, empty its data directory";
         match (self.cluster == other.cluster, self.history == other.history) {
+            (true, _) if self.group != other.group && is_wanted => Ok(()),
+            (true, _) if self.group != other.group => {
+                Err(format!("`{caller}` is of another group; a node's peers and upstreams must all be of its own"))
+            }
             (true, true) => Ok(()),
             (true, false) => Err(format!("a restore has replaced the history that `{caller}` shares with this node")),
             (false, _) => Err(format!("`{caller}` is of another cluster, {theirs} and not {own}; {advice}")),
@@ -67,6 +76,8 @@ struct Proof {
     mac: [u8; 32],
     name: String,
     lineage: Option<Lineage>,
+    /// With none, it wants the callee's own.
+    wanted: Option<GroupId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,7 +101,7 @@ pub(super) async fn dial(
     address: &Address,
     trust: &Trust,
     name: &str,
-    lineage: Option<Lineage>,
+    (lineage, wanted): (Option<Lineage>, Option<GroupId>),
 ) -> Result<Stream, Error> {
     let key = trust.key.as_deref().ok_or_else(|| Error::Wrong("SHUNT_CLUSTER_KEY is not set".into()))?;
     let no_authority = || Error::Wrong(format!("{address} needs --cluster-ca, to check its certificate by"));
@@ -112,8 +123,12 @@ pub(super) async fn dial(
             Ok(theirs) => [own, theirs],
             Err(reason) => return Ok(Err(reason)),
         };
-        let proof =
-            Proof { mac: mac(key, "caller", nonces).finalize().into_bytes().into(), name: name.into(), lineage };
+        let proof = Proof {
+            mac: mac(key, "caller", nonces).finalize().into_bytes().into(),
+            name: name.into(),
+            lineage,
+            wanted,
+        };
         send(&mut stream, &proof, STEP).await?;
         let answer: Reply<[u8; 32]> = receive_up_to(&mut stream, MESSAGE_BYTES, STEP).await?;
         let check = |theirs: [u8; 32]| mac(key, "callee", nonces).verify_slice(&theirs);
@@ -123,12 +138,12 @@ pub(super) async fn dial(
     greeted.map_err(|reason| Error::Refused(address.to_string(), reason))
 }
 
-/// The inner error is a refusal, which the caller has been told.
-pub(crate) async fn admit(
+/// The inner error is a refusal, which the caller has been told. `holder` gives what has the wanted group here.
+pub(crate) async fn admit<H>(
     socket: TcpStream,
     trust: &Trust,
-    lineage: Option<Lineage>,
-) -> io::Result<Reply<(Stream, Rank)>> {
+    holder: impl FnOnce(Option<GroupId>) -> Option<(H, Option<Lineage>)>,
+) -> io::Result<Reply<(Stream, Rank, H)>> {
     in_time(WHOLE, async {
         let mut first = [0];
         socket.peek(&mut first).await?;
@@ -153,10 +168,13 @@ pub(crate) async fn admit(
             return Ok(Err(reason));
         }
         let proof: Proof = receive_up_to(&mut stream, MESSAGE_BYTES, WHOLE).await?;
-        let verdict = judge(trust, &proof, nonces, is_tls, lineage);
-        let own = verdict.as_ref().map(|(key, _)| <[u8; 32]>::from(mac(key, "callee", nonces).finalize().into_bytes()));
+        let (holder, lineage) = holder(proof.wanted).unzip();
+        let verdict = judge(trust, &proof, nonces, is_tls, lineage.flatten());
+        let verdict = verdict.and_then(|(key, rank)| Ok((key, rank, holder.ok_or(NOT_HELD)?)));
+        let own =
+            verdict.as_ref().map(|(key, ..)| <[u8; 32]>::from(mac(key, "callee", nonces).finalize().into_bytes()));
         send(&mut stream, &own, WHOLE).await?;
-        Ok(verdict.map(|(_, rank)| (stream, rank)))
+        Ok(verdict.map(|(_, rank, holder)| (stream, rank, holder)))
     })
     .await
 }
@@ -178,8 +196,9 @@ fn judge<'a>(
         Some((_, Rank::Node)) if trust.acceptor.is_some() && !is_tls => {
             Err(format!("`{caller}` must come over TLS; give it an address with https"))
         }
-        Some(found) => {
-            lineage.zip(proof.lineage).map_or(Ok(()), |(own, other)| own.meet(&caller, &other)).map(|()| found)
-        }
+        Some(found) => lineage
+            .zip(proof.lineage)
+            .map_or(Ok(()), |(own, other)| own.meet(&caller, &other, proof.wanted.is_some()))
+            .map(|()| found),
     }
 }

@@ -1,10 +1,13 @@
 //! What one node asks of another. A change to any of it needs a new version in the handshake.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shunt_clicks::Parcel;
+use shunt_engine::groups::Group;
 use shunt_snapshot::{Position, Record};
 
 use super::Address;
+use crate::groups::Watch;
 use crate::standing::EdgeStanding;
 use crate::voter::Call;
 
@@ -33,6 +36,14 @@ pub(crate) enum Request {
     Raft { to: u64, call: Box<Call> },
     /// The next [`shunt_primary::Credential`]s after that edition.
     Credentials { edition: u64, hops: u8 },
+    /// An [`crate::groups::Introduction`].
+    Introduce,
+    /// The first group's identity and the new one's map, or the primary's error.
+    Join { group: Group, hops: u8 },
+    /// The bytes of the primary's answer, or its error.
+    Call { body: Bytes, hops: u8 },
+    /// What `groups/watchers.rs` tells, again and again.
+    Watch(Watch),
 }
 
 #[derive(Serialize, Deserialize)]

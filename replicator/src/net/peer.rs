@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
+use shunt_engine::groups::GroupId;
+use tokio::io::AsyncReadExt;
 
 use super::frames::{Stream, receive, send};
 use super::handshake::{Lineage, dial};
@@ -11,12 +14,15 @@ use super::messages::{Reply, Request};
 use super::{Address, Trust};
 use crate::error::Error;
 
+const API_TIME: Duration = Duration::from_secs(2);
+
 pub(crate) struct Peer {
     pub address: Address,
     trust: Arc<Trust>,
     /// Empty for a command.
     own_name: String,
     own_lineage: Option<Lineage>,
+    wanted: Option<GroupId>,
     /// Taken for each step, so one that fails or is cancelled leaves no half of a message behind.
     stream: Option<Stream>,
 }
@@ -24,12 +30,29 @@ pub(crate) struct Peer {
 impl Peer {
     /// It connects when it is first asked, and again after a failure.
     pub fn new(address: Address, trust: Arc<Trust>, own_name: String, own_lineage: Option<Lineage>) -> Self {
-        Self { address, trust, own_name, own_lineage, stream: None }
+        Self { address, trust, own_name, own_lineage, wanted: None, stream: None }
+    }
+
+    /// For that group's table, which an edge may hold beside its own.
+    pub fn wanting(self, wanted: Option<GroupId>) -> Self {
+        Self { wanted, ..self }
+    }
+
+    /// Between requests: whether it has a connection that the other end has not closed.
+    pub fn is_open(&mut self) -> bool {
+        self.stream.as_mut().is_some_and(|stream| stream.read_u8().now_or_never().is_none())
+    }
+
+    /// A connection on which the other node takes API requests.
+    pub async fn into_api(mut self) -> Result<Stream, Error> {
+        self.ask::<()>(&Request::Forward, API_TIME).await?;
+        Ok(self.take_stream())
     }
 
     pub async fn connect(&mut self) -> Result<(), Error> {
         if self.stream.is_none() {
-            self.stream = Some(dial(&self.address, &self.trust, &self.own_name, self.own_lineage).await?);
+            self.stream =
+                Some(dial(&self.address, &self.trust, &self.own_name, (self.own_lineage, self.wanted)).await?);
         }
         Ok(())
     }

@@ -13,8 +13,9 @@ use super::types::{to_raft, to_record};
 use crate::error::Error;
 use crate::host::Host;
 use crate::net::Address;
-use crate::node::{Node, blocking, random};
+use crate::node::{Node, random};
 use crate::standing::{Member, Standing};
+use crate::threads::blocking;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Stage {
@@ -70,6 +71,12 @@ impl Voter {
             Ok(other) if other.name != member.name => {
                 Err(format!("{} is `{}`, and not `{}`", member.address, other.name, member.name))
             }
+            Ok(Standing { stage: Some((Stage::Member, _)), group, .. })
+                if *group != node.ties.config.name
+                    && (group.is_some() && node.ties.config.name.is_some() || node.ties.config.join.is_some()) =>
+            {
+                Err(format!("`{}` is a voter of another group", member.name))
+            }
             Ok(other) => other.stage.ok_or_else(|| format!("`{}` was not started with --peer", member.name)),
             Err(error) => Err(error.to_string()),
         };
@@ -86,6 +93,9 @@ impl Voter {
                 // A peer that has not answered gets an id that no one has, and comes in as one that lost its disk does.
                 let ids = ids.into_iter().map(|id| id.map_or_else(random, Ok)).collect::<Result<Vec<_>, _>>()?;
                 let members = ids.into_iter().zip(self.peers.clone()).collect();
+                if !host.is_open() {
+                    node.found_group().await?;
+                }
                 blocking(move || found(&host, members)).await
             }
         }

@@ -16,7 +16,7 @@ use super::types::{Members, Types, read_members, to_raft, to_record};
 use crate::copy::Folder;
 use crate::error::Error;
 use crate::host::Host;
-use crate::node::{blocking, starting};
+use crate::threads::{blocking, starting};
 
 /// Entries that are applied in one go.
 const RUN: usize = 256;

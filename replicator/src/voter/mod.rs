@@ -37,8 +37,9 @@ use crate::feed::{KEPT, KEPT_CHECKPOINTS};
 use crate::host::Host;
 use crate::marks;
 use crate::net::Lineage;
-use crate::node::{Node, blocking, starting};
+use crate::node::Node;
 use crate::standing::Member;
+use crate::threads::{blocking, starting};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 /// How long a leader acts on a majority's last word, and a follower votes for no other. An election starts between one

@@ -7,7 +7,8 @@ use arc_swap::ArcSwapOption;
 use arrayvec::ArrayVec;
 use ipnet::IpNet;
 use shunt_clicks::{Recorder, Visitor, client_address};
-use shunt_engine::{Aim, Freshness, Hit, Outcome, Resolver, Status, View};
+use shunt_engine::groups::{Atlas, Navigator, Place, Reach};
+use shunt_engine::{Aim, Freshness, Hit, Outcome, Resolver, Status, Visit};
 
 use super::answer::{self, Answers, Page};
 use super::head::{self, Method, Request};
@@ -36,6 +37,8 @@ pub struct Setup {
     pub logger: Option<Logger>,
     /// Without one, a page that only the disk has stalls the worker.
     pub pager: Option<Pager>,
+    /// The other groups' tables. Only with a pager can a visit wait for their links.
+    pub atlas: Option<Atlas>,
     pub meter: Arc<Meter>,
 }
 
@@ -59,16 +62,26 @@ pub(super) enum Counted<'a> {
     Nothing,
 }
 
+/// Why a request has no answer yet. Nothing has been written.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    /// The pager is fetching.
+    Pages,
+    Links,
+    /// It would wait in vain.
+    Away,
+}
+
 impl Answerer {
-    /// Also returns the place of its status. With `None` it has written nothing, and the pager is fetching.
+    /// Also returns the place of its status.
     #[inline]
     pub fn answer<'v>(
         &mut self,
-        view: &'v View,
+        (place, navigator): (Place<'v>, Option<&Navigator>),
         request: &Request<'_>,
         aim: Aim,
         out: &mut Vec<u8>,
-    ) -> Option<(usize, Counted<'v>)> {
+    ) -> Result<(usize, Counted<'v>), Wait> {
         let (reads, mut counted) = (matches!(request.method, Method::Get | Method::Head), Counted::Nothing);
         let proof;
         let page = if request.method == Method::Pathless {
@@ -92,21 +105,22 @@ impl Answerer {
             let start = out.len();
             let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
             let (visit, now) = (&request.visit, self.unix_seconds);
-            let (outcome, hit) = match self.setup.pager.as_ref().filter(|_| self.is_wary) {
-                None => self.resolver.resolve(view, visit, aim, now, out, write_head),
-                Some(pager) => {
+            let (outcome, hit) = match (place, self.setup.pager.as_ref().filter(|_| self.is_wary)) {
+                (Place::Whole(view), None) => self.resolver.resolve(view, visit, aim, now, out, write_head),
+                (Place::Whole(view), Some(pager)) => {
                     let resident = (view, |bytes: &[u8]| pager.has(bytes));
                     match self.resolver.resolve_resident(resident, visit, aim, now, out, write_head) {
                         Some(resolved) => resolved,
-                        None if pager.take_unreadable() => return Some(self.answer_unreadable(request, out)),
-                        None => return None,
+                        None if pager.take_unreadable() => return Ok(self.refuse(&Page::DAMAGED, request, out)),
+                        None => return Err(Wait::Pages),
                     }
                 }
+                _ => self.resolve_elsewhere((place, navigator), visit, aim, out)?,
             };
             match outcome {
                 Outcome::Redirect(redirect) if reads || redirect.status.keeps_method() => {
                     answer::end_head(request.persistence, out);
-                    return Some((place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click)));
+                    return Ok((place_of_redirect(redirect.status), hit.map_or(Counted::Miss, Counted::Click)));
                 }
                 Outcome::Damaged(_) => Page::DAMAGED,
                 _ if !reads => {
@@ -123,13 +137,43 @@ impl Answerer {
             }
         };
         self.answers.page(&page, request.method != Method::Head, request.persistence, out);
-        Some((page.place, counted))
+        Ok((page.place, counted))
+    }
+
+    #[inline(never)]
+    fn resolve_elsewhere<'v>(
+        &mut self,
+        (place, navigator): (Place<'v>, Option<&Navigator>),
+        visit: &Visit<'_>,
+        aim: Aim,
+        out: &mut Vec<u8>,
+    ) -> Result<(Outcome, Option<Hit<'v>>), Wait> {
+        let Place::Mirror(mirror, young) = place else {
+            return Err(if matches!(place, Place::Unknown { is_away: true }) { Wait::Away } else { Wait::Links });
+        };
+        let (start, now, resolver) = (out.len(), self.unix_seconds, &mut self.resolver);
+        let write_head = |redirect, out: &mut Vec<u8>| self.answers.start_redirect(redirect, out);
+        let resolved = resolver.resolve_mirrored(young, visit, aim, now, out, write_head).or_else(|| {
+            let (old, navigator) = mirror.old.as_deref().zip(navigator)?;
+            let aim = resolver.aim(old, visit);
+            let resolved = resolver.resolve_mirrored(old, visit, aim, now, out, write_head)?;
+            navigator.want(place, resolver, visit);
+            Some(resolved)
+        });
+        match resolved {
+            // While the group is away, it may have made a link for what was a miss.
+            Some((Outcome::NotFound | Outcome::Redirect(_), None)) if mirror.reach != Reach::Connected => {}
+            Some(resolved) => return Ok(resolved),
+            None => {}
+        }
+        out.truncate(start);
+        Err(if mirror.reach == Reach::Away { Wait::Away } else { Wait::Links })
     }
 
     #[cold]
-    fn answer_unreadable(&self, request: &Request<'_>, out: &mut Vec<u8>) -> (usize, Counted<'static>) {
-        self.answers.page(&Page::DAMAGED, request.method != Method::Head, request.persistence, out);
-        (Page::DAMAGED.place, Counted::Nothing)
+    pub fn refuse(&self, page: &Page<'_>, request: &Request<'_>, out: &mut Vec<u8>) -> (usize, Counted<'static>) {
+        self.answers.page(page, request.method != Method::Head, request.persistence, out);
+        (page.place, Counted::Nothing)
     }
 
     /// The key authorization of RFC 8555. It is of use only to the holder of the account's key.

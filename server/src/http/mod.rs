@@ -11,16 +11,17 @@ use std::net::IpAddr;
 
 use arrayvec::ArrayVec;
 use shunt_clicks::Recorder;
-use shunt_engine::{Aim, Reader, Resolver, View, ViewGuard};
+use shunt_engine::groups::{Atlas, Navigator, Place, Ticket};
+use shunt_engine::{Aim, Reader, Resolver, View, ViewGuard, Visit};
 
 use self::answer::{Answers, Page};
 pub use self::answerer::Setup;
-use self::answerer::{Answerer, Counted};
+use self::answerer::{Answerer, Counted, Wait};
 use self::body::Body;
 use self::head::{Persistence, Request};
 pub use self::pages::Pages;
 use crate::context::{Drain, Now};
-use crate::limits::{GROUP, TURN_BYTES};
+use crate::limits::{GROUP, HOME_MS, TURN_BYTES};
 use crate::meter::Stopwatch;
 use crate::pager::Pager;
 use crate::protocol::{Arrival, Progress, Protocol, Then};
@@ -35,6 +36,8 @@ pub struct Redirects {
     reader: Reader,
     /// Held for a round, and never while the worker sleeps.
     view: Option<ViewGuard>,
+    navigator: Option<Navigator>,
+    now_ms: u32,
     answerer: Answerer,
     stopwatch: Stopwatch,
 }
@@ -45,6 +48,8 @@ pub struct Framing {
     /// How much of an unfinished head has been looked at.
     seen_bytes: u32,
     peer: IpAddr,
+    /// For another group's link, and since when.
+    waiting: Option<(Ticket, u32)>,
 }
 
 impl Redirects {
@@ -53,9 +58,11 @@ impl Redirects {
         // A thread's first load allocates.
         drop(reader.load());
         let resolver = Resolver::new(setup.gone_seconds);
+        let wake = setup.pager.as_ref().map_or_else(|| Box::new(|| ()) as _, Pager::waker);
+        let navigator = setup.atlas.clone().map(|atlas| Navigator::new(atlas, wake));
         let (answers, freshness) = (Answers::new(), reader.freshness());
         let answerer = Answerer { resolver, answers, setup, unix_seconds: 0, drain: None, freshness, is_wary: false };
-        Self { reader, view: None, answerer, stopwatch: Stopwatch::default() }
+        Self { reader, view: None, navigator, now_ms: 0, answerer, stopwatch: Stopwatch::default() }
     }
 }
 
@@ -65,7 +72,10 @@ impl Protocol for Redirects {
     fn begin_round(&mut self, now: Now, drain: Option<Drain>) {
         self.answerer.freshness = self.reader.freshness();
         let view = self.view.insert(self.reader.load());
-        self.answerer.is_wary = self.answerer.setup.pager.as_mut().is_some_and(|pager| pager.begin_round(now, view));
+        self.navigator.iter_mut().for_each(|navigator| navigator.begin_round(view));
+        let is_resident = view.shards().are_resident() && self.navigator.as_ref().is_none_or(Navigator::are_resident);
+        self.answerer.is_wary = self.answerer.setup.pager.as_mut().is_some_and(|it| it.begin_round(now, is_resident));
+        self.now_ms = (now.monotonic_us / 1000) as u32;
         self.answerer.answers.set_time(now.unix_seconds);
         (self.answerer.unix_seconds, self.answerer.drain) = (now.unix_seconds, drain);
         let Setup { recorder, meter, .. } = &mut self.answerer.setup;
@@ -75,6 +85,7 @@ impl Protocol for Redirects {
 
     fn end_round(&mut self, connections: usize, clock: fn() -> Now) {
         self.view = None;
+        self.navigator.iter_mut().for_each(Navigator::end_round);
         self.answerer.setup.recorder.iter_mut().for_each(Recorder::end_round);
         self.answerer.setup.meter.cold_pages.add(self.answerer.setup.pager.as_mut().map_or(0, Pager::end_round));
         self.stopwatch.end_round(&self.answerer.setup.meter, connections, clock);
@@ -88,27 +99,70 @@ impl Protocol for Redirects {
         self.answerer.setup.pager.as_ref()
     }
 
+    fn atlas(&self) -> Option<&Atlas> {
+        self.answerer.setup.atlas.as_ref()
+    }
+
+    fn ticket(&self, framing: &Framing) -> Option<Ticket> {
+        framing.waiting.map(|(ticket, _)| ticket)
+    }
+
     fn new_state(&self, arrival: Arrival) -> Framing {
-        Framing { body: Body::default(), seen_bytes: 0, peer: arrival.peer }
+        Framing { body: Body::default(), seen_bytes: 0, peer: arrival.peer, waiting: None }
     }
 
     fn anticipate<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {
         let Some(view) = self.view.as_ref().filter(|_| !self.answerer.is_wary) else { return };
-        let visits = inputs.filter_map(head::peek).take(GROUP);
-        let aims: ArrayVec<Aim, GROUP> = visits.map(|visit| self.answerer.resolver.aim(view, &visit)).collect();
-        aims.iter().for_each(|&aim| Resolver::prefetch(view, aim));
+        let (tables, visits) = (Tables::of(view, &self.navigator), inputs.filter_map(head::peek).take(GROUP));
+        let aims: ArrayVec<_, GROUP> = visits.map(|visit| tables.aim(&mut self.answerer.resolver, &visit)).collect();
+        aims.iter().for_each(Aimed::prefetch);
     }
 
     #[inline]
     fn answer(&mut self, framing: &mut Framing, input: &[u8], out: &mut Vec<u8>) -> Progress {
-        let view = self.view.as_ref().expect("answers are given inside a round");
-        let mut turn = Turn { framing, rest: input, advanced: false, out_limit: out.len() + TURN_BYTES };
+        let tables = Tables::of(self.view.as_ref().expect("answers are given inside a round"), &self.navigator);
+        let out_limit = out.len() + TURN_BYTES;
+        let mut turn = Turn { framing, rest: input, advanced: false, out_limit, now_ms: self.now_ms };
         let then = loop {
-            if let Some(then) = turn.next_batch(&mut self.answerer, view, out) {
+            if let Some(then) = turn.next_batch(&mut self.answerer, tables, out) {
                 break then;
             }
         };
         Progress { consumed: input.len() - turn.rest.len(), advanced: turn.advanced, then }
+    }
+}
+
+/// Those of one round.
+#[derive(Clone, Copy)]
+struct Tables<'a> {
+    own: &'a View,
+    others: Option<&'a Navigator>,
+}
+
+struct Aimed<'a>(Place<'a>, Aim);
+
+impl<'a> Tables<'a> {
+    #[inline(always)]
+    fn of(own: &'a View, navigator: &'a Option<Navigator>) -> Self {
+        Self { own, others: navigator.as_ref().filter(|navigator| navigator.is_needed()) }
+    }
+
+    #[inline(always)]
+    fn aim(self, resolver: &mut Resolver, visit: &Visit<'_>) -> Aimed<'a> {
+        let place = match self.others {
+            None => Place::Whole(self.own),
+            Some(navigator) => navigator.place(self.own, resolver, visit),
+        };
+        Aimed(place, resolver.aim(place.view().unwrap_or(self.own), visit))
+    }
+}
+
+impl Aimed<'_> {
+    #[inline(always)]
+    fn prefetch(&self) {
+        if let Some(view) = self.0.view() {
+            Resolver::prefetch(view, self.1);
+        }
     }
 }
 
@@ -117,16 +171,17 @@ struct Turn<'a> {
     rest: &'a [u8],
     advanced: bool,
     out_limit: usize,
+    now_ms: u32,
 }
 
 impl Turn<'_> {
     /// Parses a batch, prefetches for it, and answers it. Returns how the turn ends, once it does.
     #[inline]
-    fn next_batch(&mut self, answerer: &mut Answerer, view: &View, out: &mut Vec<u8>) -> Option<Then> {
+    fn next_batch(&mut self, answerer: &mut Answerer, tables: Tables<'_>, out: &mut Vec<u8>) -> Option<Then> {
         if let Some(then) = self.reach_head() {
             return Some(then);
         }
-        let mut batch: ArrayVec<(Request<'_>, Aim), BATCH> = ArrayVec::new();
+        let mut batch: ArrayVec<(Request<'_>, Aimed<'_>), BATCH> = ArrayVec::new();
         // Prefetching a record reads its bucket, which may be on disk.
         let prefetches = !answerer.is_wary;
         let (mut unparsed, mut headers) = (self.rest, &[][..]);
@@ -135,9 +190,9 @@ impl Turn<'_> {
             match repeat.map_or_else(|| head::parse(unparsed, &mut headers), |request| Ok(Some(request))) {
                 Ok(Some(request)) => {
                     unparsed = &unparsed[request.head_bytes..];
-                    batch.push((request, answerer.resolver.aim(view, &request.visit)));
+                    batch.push((request, tables.aim(&mut answerer.resolver, &request.visit)));
                     if let Some(earlier) = batch.len().checked_sub(PREFETCH_LAG + 1).filter(|_| prefetches) {
-                        Resolver::prefetch(view, batch[earlier].1);
+                        batch[earlier].1.prefetch();
                     }
                     if batch.is_full() || !request.body.is_done() || matches!(unparsed, [] | [b'\r' | b'\n', ..]) {
                         break;
@@ -160,12 +215,11 @@ impl Turn<'_> {
         }
         self.framing.seen_bytes = 0;
         if batch.len() > 1 && prefetches {
-            batch[batch.len().saturating_sub(PREFETCH_LAG)..]
-                .iter()
-                .for_each(|&(_, aim)| Resolver::prefetch(view, aim));
+            batch[batch.len().saturating_sub(PREFETCH_LAG)..].iter().for_each(|(_, aimed)| aimed.prefetch());
         }
 
-        for (request, aim) in &mut batch {
+        let mut unanswered = &mut batch[..];
+        while let [(request, Aimed(place, aim)), later @ ..] = unanswered {
             if out.len() >= self.out_limit {
                 return Some(Then::Yield);
             }
@@ -173,16 +227,40 @@ impl Turn<'_> {
             if answerer.drain.is_some() && rest.is_empty() {
                 request.persistence = Persistence::Abandon;
             }
-            let Some((place, counted)) = answerer.answer(view, request, *aim, out) else { return Some(Then::Park) };
-            answerer.tell(place, counted, request, head, self.framing.peer);
-            (self.rest, self.framing.body, self.advanced) = (rest, request.body, true);
+            let (status, counted) = match answerer.answer((*place, tables.others), request, *aim, out) {
+                Ok(answered) => answered,
+                Err(wait) if self.parks(wait, answerer, tables, (request, *place), later) => return Some(Then::Park),
+                Err(_) => answerer.refuse(&Page::AWAY, request, out),
+            };
+            answerer.tell(status, counted, request, head, self.framing.peer);
+            (self.rest, self.framing.body, self.advanced, self.framing.waiting) = (rest, request.body, true, None);
             match request.persistence {
                 Persistence::Close if self.rest.is_empty() => return Some(Then::Close),
                 Persistence::Close | Persistence::Abandon => return Some(Then::Linger),
-                Persistence::Implied | Persistence::Announced => {}
+                Persistence::Implied | Persistence::Announced => unanswered = later,
             }
         }
         None
+    }
+
+    /// Returns whether the visit is to wait. The links of those behind it are asked for too, so they wait together.
+    #[cold]
+    fn parks(
+        &mut self,
+        wait: Wait,
+        answerer: &mut Answerer,
+        tables: Tables<'_>,
+        (request, place): (&Request<'_>, Place<'_>),
+        later: &[(Request<'_>, Aimed<'_>)],
+    ) -> bool {
+        let since_ms = self.framing.waiting.take().map_or(self.now_ms, |(_, since_ms)| since_ms);
+        let may_wait = answerer.setup.pager.is_some() && self.now_ms.wrapping_sub(since_ms) < HOME_MS;
+        let Some(navigator) = tables.others.filter(|_| may_wait && matches!(wait, Wait::Links)) else {
+            return matches!(wait, Wait::Pages);
+        };
+        self.framing.waiting = Some((navigator.want(place, &mut answerer.resolver, &request.visit), since_ms));
+        later.iter().for_each(|(request, aimed)| _ = navigator.want(aimed.0, &mut answerer.resolver, &request.visit));
+        true
     }
 
     /// Passes a body and empty lines. Returns how the turn ends, unless there is a head to parse.

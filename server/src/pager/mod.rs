@@ -3,7 +3,6 @@
 mod kernel;
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -13,7 +12,6 @@ use std::thread::{self, Thread};
 use arrayvec::ArrayVec;
 use rtrb::{Consumer, Producer, RingBuffer};
 use rustix::event::{EventfdFlags, eventfd};
-use shunt_engine::View;
 use shunt_runtime::Seldom;
 
 use self::kernel::Page;
@@ -55,6 +53,12 @@ struct Fetched {
     event: OwnedFd,
 }
 
+impl Fetched {
+    fn wake(&self) {
+        _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
+    }
+}
+
 /// It comes after the queue in [`Pager`], so that the thread wakes to find the queue abandoned.
 struct Fetcher {
     thread: Thread,
@@ -93,7 +97,7 @@ impl Pager {
 
     /// Returns whether this round's lookups must ask [`Pager::has`].
     #[inline]
-    pub(crate) fn begin_round(&mut self, now: Now, view: &View) -> bool {
+    pub(crate) fn begin_round(&mut self, now: Now, is_resident: bool) -> bool {
         self.now_us = now.monotonic_us;
         if std::mem::replace(&mut self.epoch, self.now_us / EPOCH_US) != self.epoch {
             // The kernel may take back any page, as when another program needs the memory.
@@ -104,7 +108,7 @@ impl Pager {
         while let Ok(page) = self.failed.pop() {
             self.unreadable[page.number() % DEPTH].set((page, self.epoch));
         }
-        self.now_us < self.wary_until_us || !view.shards().are_resident()
+        self.now_us < self.wary_until_us || !is_resident
     }
 
     /// Whether `bytes` are in memory. What is not is fetched after this round.
@@ -147,6 +151,18 @@ impl Pager {
     pub(crate) fn event(&self) -> &OwnedFd {
         &self.fetcher.fetched.event
     }
+
+    /// Lets another thread write the event.
+    pub(crate) fn waker(&self) -> Box<dyn Fn() + Send> {
+        let fetched = Arc::clone(&self.fetcher.fetched);
+        Box::new(move || fetched.wake())
+    }
+
+    /// How many pages have been asked for, and how many of those have come.
+    #[inline]
+    pub(crate) fn progress(&self) -> (u64, u64) {
+        (self.asked.get(), self.fetcher.fetched.count.load(Ordering::Acquire))
+    }
 }
 
 fn fetch(mut queue: Consumer<Page>, mut failures: Producer<Page>, fetched: &Fetched) {
@@ -166,33 +182,6 @@ fn fetch(mut queue: Consumer<Page>, mut failures: Producer<Page>, fetched: &Fetc
             _ = failures.push(page);
         }
         fetched.count.fetch_add(pages.len() as u64, Ordering::Release);
-        _ = rustix::io::write(&fetched.event, &1u64.to_ne_bytes());
-    }
-}
-
-/// A driver's connections that wait for pages, each with the count of pages that includes its own.
-pub(crate) struct Parked(VecDeque<(u64, usize)>);
-
-impl Parked {
-    pub fn with_capacity(places: usize) -> Self {
-        Self(VecDeque::with_capacity(places))
-    }
-
-    pub fn push(&mut self, slot: usize, pager: Option<&Pager>) {
-        self.0.push_back((pager.map_or(0, |pager| pager.asked.get()), slot));
-    }
-
-    /// Moves those whose pages have come.
-    #[inline]
-    pub fn release(&mut self, pager: Option<&Pager>, turns: &mut VecDeque<usize>) {
-        let has_come = |asked| pager.is_none_or(|pager| asked <= pager.fetcher.fetched.count.load(Ordering::Acquire));
-        while let Some(&(_, slot)) = self.0.front().filter(|&&(asked, _)| has_come(asked)) {
-            self.0.pop_front();
-            turns.push_back(slot);
-        }
-    }
-
-    pub fn retain(&mut self, keeps: impl Fn(usize) -> bool) {
-        self.0.retain(|&(_, slot)| keeps(slot));
+        fetched.wake();
     }
 }

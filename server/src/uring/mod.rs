@@ -16,7 +16,7 @@ use crate::context::{Context, Now};
 use crate::limits::{GROUP, SPARE_BYTES, TURN_ROOM_BYTES};
 use crate::listener::Listener;
 use crate::pacer::Pacer;
-use crate::pager::Parked;
+use crate::parked::Parked;
 use crate::protocol::{Arrival, Protocol};
 use crate::workers::{Assignment, DrainSignal};
 
@@ -106,7 +106,7 @@ impl<P: Protocol> Worker<P> {
             self.context.begin_round(now);
             self.round(&mut completions);
             self.context.protocol.end_round(self.open_connections(), Now::read);
-            self.parked.release(self.context.protocol.pager(), &mut self.turns);
+            self.parked.release(&self.context.protocol, &mut self.turns);
             wait = self.next_wait(now);
         }
     }
@@ -140,7 +140,7 @@ impl<P: Protocol> Worker<P> {
 
     fn round(&mut self, completions: &mut Vec<Completion>) {
         self.finish_sends();
-        self.parked.release(self.context.protocol.pager(), &mut self.turns);
+        self.parked.release(&self.context.protocol, &mut self.turns);
         for _ in 0..self.turns.len() {
             let slot = self.turns.pop_front().expect("counted above");
             self.take_turn(slot);
@@ -343,7 +343,12 @@ impl<P: Protocol> Worker<P> {
             Next::Turn => self.take_turn_when_free(slot),
             Next::Park if !socket.awaits_turn => {
                 socket.awaits_turn = true;
-                self.parked.push(slot, self.context.protocol.pager());
+                self.parked.push(
+                    slot,
+                    socket.connection.ticket(&self.context),
+                    &self.context.protocol,
+                    &mut self.turns,
+                );
             }
             Next::Shutdown => {
                 socket.awaits_writable = true;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use rustls::ServerConfig;
+use shunt_engine::groups::{Atlas, Ticket};
 
 pub use self::proxy::ProxyHeader;
 use self::tls::{Session, Tls};
@@ -103,6 +104,14 @@ impl<P: Protocol> Protocol for Wire<P> {
 
     fn pager(&self) -> Option<&Pager> {
         self.inner.pager()
+    }
+
+    fn atlas(&self) -> Option<&Atlas> {
+        self.inner.atlas()
+    }
+
+    fn ticket(&self, state: &Self::State) -> Option<Ticket> {
+        self.inner.ticket(&state.inner)
     }
 
     #[inline]

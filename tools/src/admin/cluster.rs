@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Arguments, Call, output, with_client};
+use super::{Arguments, Call, output, rebalance, with_client};
 use crate::cluster::Peer;
 use crate::settings::WrongUsage;
 
 #[derive(clap::Subcommand)]
 pub enum Cluster {
-    /// Show each node's role, term and lag
+    /// Show each node's role, term and lag, and the groups with their slots
     Status,
     /// Make a running node a voter, or give a voter a new address
     Add {
@@ -26,9 +26,16 @@ pub enum Cluster {
         /// [default: the follower that has most of the log]
         name: Option<String>,
     },
+    /// Move slots until all groups have as many, and wait for that
+    Rebalance {
+        /// Leave this group with none, so that it can be stopped
+        #[arg(long, value_name = "GROUP")]
+        drain: Option<String>,
+    },
 }
 
 pub fn run(Arguments { command, destination, json }: Arguments<Cluster>) -> Result<()> {
+    let waits = matches!(command, Cluster::Rebalance { .. });
     let call = match command {
         Cluster::Status => Call::new("GET", &["cluster"]),
         Cluster::Add { name, address } => {
@@ -39,9 +46,27 @@ pub fn run(Arguments { command, destination, json }: Arguments<Cluster>) -> Resu
         }
         Cluster::Remove { name } => Call::new("DELETE", &["cluster", "members", &name]),
         Cluster::Transfer { name } => Call::new("POST", &["cluster", "transfer"]).with(json!({"to": name})),
+        Cluster::Rebalance { drain } => Call::new("POST", &["cluster", "rebalance"]).with(json!({"drain": drain})),
     };
-    let answer = with_client(&destination, true, |client| call.answer(client))?;
-    output::print(&if json { format!("{answer}\n") } else { nodes(answer) })
+    let answer = with_client(&destination, true, |client| match call.answer(client)? {
+        started if waits => rebalance::await_end(client, &started),
+        answer => Ok(answer),
+    })?;
+    output::print(&if json { format!("{answer}\n") } else { nodes(answer.clone()) + &groups(&answer) })
+}
+
+/// Nothing while there is one.
+fn groups(cluster: &Value) -> String {
+    let Some(groups) = cluster["groups"].as_array().filter(|groups| !groups.is_empty()) else { return String::new() };
+    let mut rows = groups.clone();
+    rows.iter_mut().for_each(|row| row["group"] = row["name"].clone());
+    let notes: String =
+        groups.iter().filter_map(problem).chain(rebalance::progress(cluster).map(|it| it + "\n")).collect();
+    format!("\n{}{notes}", output::table(&rows.into(), &["group", "state", "slots", "links", "held", "leader", "urls"]))
+}
+
+fn problem(row: &Value) -> Option<String> {
+    Some(format!("{}: {}\n", row["name"].as_str()?, row["problem"].as_str()?))
 }
 
 /// The voters, then the edges. The node that was asked is among them, whatever it is.
@@ -55,7 +80,6 @@ fn nodes(mut cluster: Value) -> String {
         None => rows.insert(0, cluster),
     }
     let columns = ["name", "role", "term", "applied_index", "lag_records", "lag_seconds", "url", "upstream"];
-    let problem = |row: &Value| Some(format!("{}: {}\n", row["name"].as_str()?, row["problem"].as_str()?));
     let problems: String = rows.iter().filter_map(problem).collect();
     output::table(&rows.into(), &columns) + &problems
 }

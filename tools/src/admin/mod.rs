@@ -5,6 +5,7 @@ mod links;
 mod logs;
 mod others;
 mod output;
+mod rebalance;
 pub mod stats;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -90,7 +91,11 @@ impl Call {
     }
 
     fn send(&self, client: &Client, paging: &[(&str, String)]) -> Result<Value> {
-        client.call(self.method, &self.address(paging), self.body.as_ref())
+        let answer: Value = client.call(self.method, &self.address(paging), self.body.as_ref())?;
+        for name in answer["missing_groups"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            tracing::warn!("the group `{}` cannot be reached, and its part is missing", name.escape_debug());
+        }
+        Ok(answer)
     }
 
     fn answer(&self, client: &Client) -> Result<Value> {

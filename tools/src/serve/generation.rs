@@ -4,17 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use shunt_certificates::Keeper;
 use shunt_clicks::{Outbox, Parting, Recorders, TakingIn};
 use shunt_control::{AdminKeys, Control, Front, Tls};
-use shunt_replicator::{Error, Node, Role};
+use shunt_replicator::{Error, Mirrors, Node, Role};
 use shunt_server::meter::Meters;
 use shunt_server::{AccessLog, LogWriter, Pager, Redirects, Server, Setup, Wire};
 
 use super::plan::{Plan, is_stdin};
 use super::sockets::Sockets;
 use crate::service::Service;
+use crate::settings::WrongUsage;
 use crate::{cluster, counting, import, keys, logging};
 
 /// What the generations of one process have in common.
@@ -56,6 +57,8 @@ pub struct Workers {
     recorders: Option<Recorders>,
     parting: Option<Parting>,
     access_log: Option<(AccessLog, LogWriter)>,
+    /// They bring the workers other groups' links.
+    _mirrors: Arc<Mirrors>,
 }
 
 impl Generation {
@@ -71,13 +74,16 @@ impl Generation {
         let node = Node::open(config, |writer| {
             let Some(files) = settings.import.as_ref().filter(|_| imports != Imports::None) else { return Ok(()) };
             let mut files = files.iter().filter(|file| imports == Imports::All || !is_stdin(file));
+            if writer.steward.store().view().map().is_some() {
+                bail!(WrongUsage("--import is for a single node; use `shunt import --url` once the groups run".into()));
+            }
             let imported = files.try_for_each(|file| import::before_serving(file, writer));
             writer.settle();
             imported
         })?;
 
         let (outbox, outbox_threads) =
-            (!node.is_single()).then(|| counting::start_outbox(settings, &node)).transpose()?.unzip();
+            needs_outbox(&node).then(|| counting::start_outbox(settings, &node)).transpose()?.unzip();
         let service = Service::new(Arc::clone(settings), sockets.redirects[0].address, sockets.addresses())?;
         let (api, own) = (service.api.clone(), Arc::downgrade(&node));
         let running = match node.start(Box::new(move |primary| service.start(primary, own.upgrade()))) {
@@ -120,6 +126,10 @@ impl Generation {
         let ((ports, tls), io) = (self.sockets.describe(), self.workers.server.driver());
         let (workers, links) = (self.plan.server_config().workers, self.node.reader().load().links());
         format!("ready {ports} io={io} workers={workers} links={links}{tls}")
+    }
+
+    pub fn lacks_outbox(&self) -> bool {
+        self.outbox.is_none() && needs_outbox(&self.node)
     }
 
     /// What a reload does when the settings are the same.
@@ -175,6 +185,7 @@ impl Workers {
 
         let (plan, reader, meters) = (plan.clone(), node.reader().clone(), common.meters.clone());
         let (own_recorders, log) = (recorders.clone(), access_log.as_ref().map(|(log, _)| log.clone()));
+        let (_mirrors, atlas) = (Arc::clone(node.mirrors()), node.has_others().then(|| node.mirrors().atlas().clone()));
         let protocol = move || {
             let (meter, trusted_proxies) = (meters.add(), plan.settings.trusted_proxies());
             let setup = Setup {
@@ -187,13 +198,25 @@ impl Workers {
                 pager: Pager::start()
                     .inspect_err(|cause| tracing::warn!("cold links will stall a worker: {cause}"))
                     .ok(),
+                atlas: atlas.clone(),
                 meter: Arc::clone(&meter),
             };
             Wire::new(Redirects::new(reader.clone(), setup), trusted_proxies, tls.clone(), meter)
         };
         sockets.widen(config.workers)?;
-        Ok(Self { server: Server::start(config, &sockets.redirects, protocol)?, recorders, parting: None, access_log })
+        Ok(Self {
+            server: Server::start(config, &sockets.redirects, protocol)?,
+            recorders,
+            parting: None,
+            access_log,
+            _mirrors,
+        })
     }
+}
+
+/// Only a lone node's clicks can go straight to its figures.
+fn needs_outbox(node: &Node) -> bool {
+    !node.is_single() || node.is_grouped()
 }
 
 fn warn_of(plan: &Plan, role: &Role) {

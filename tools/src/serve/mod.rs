@@ -27,6 +27,8 @@ use crate::settings::Settings;
 use crate::{keys, logging};
 
 const RETRY: Duration = Duration::from_secs(5);
+/// The process sends it to itself when a second group has joined it. Its clicks must then go through its log.
+pub const REGROUP: i32 = signal_hook::consts::SIGUSR1;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     for signal in [SIGTERM, SIGINT] {
         signal_hook::flag::register_conditional_default(signal, Arc::clone(&dies_at_once))?;
     }
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGUSR2])?;
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGUSR2, REGROUP])?;
     let plan = Plan::read(&arguments)?;
     if arguments.check {
         return plan.check_files().and_then(|()| crate::admin::print("ok\n"));
@@ -67,6 +69,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     loop {
         generation = match signals.forever().next() {
             Some(SIGHUP) => process.reload(generation)?,
+            Some(REGROUP) => process.regroup(generation)?,
             Some(SIGUSR2) => match process.hand_over(generation)? {
                 Outcome::Kept(generation) => *generation,
                 Outcome::Succeeded(successor) => {
@@ -147,6 +150,20 @@ impl Process {
         self.open_control(&mut generation)?;
         self.report("reload", started.map(|()| generation.ready_line()));
         Ok(generation)
+    }
+
+    /// Like a reload, with the settings as they are.
+    fn regroup(&mut self, mut old: Generation) -> Result<Generation> {
+        if !old.lacks_outbox() {
+            return Ok(old);
+        }
+        if let Err(error) = old.divert_clicks() {
+            tracing::error!("the clicks of the next moment are lost: {error:#}");
+        }
+        let (same, workers) = ((old.plan.clone(), old.sockets.clone()), old.make_way());
+        let mut generation = self.restart(same);
+        self.dismiss(workers);
+        self.open_control(&mut generation).map(|()| generation)
     }
 
     /// `None` when the generation can stay.

@@ -5,6 +5,7 @@
 /** @import { Tone } from "../ui/parts.js" */
 import { get } from "../api.js";
 import { capitalised, counted, number, sentence } from "../format.js";
+import { groupsCard } from "../nodes/groups.js";
 import { h } from "../ui/dom.js";
 import { checkbox, field } from "../ui/form.js";
 import { badge, card, clipped, figures, muted, notice, pageHeader } from "../ui/parts.js";
@@ -74,7 +75,9 @@ function overview(cluster) {
         nodes,
       ),
     ]),
+    groupsCard(cluster),
     cluster.role === "single" &&
+      cluster.groups.length === 0 &&
       nodes.length === 1 &&
       h(
         "p",

@@ -8,6 +8,7 @@ mod sync;
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::Key;
+use shunt_engine::groups::Slot;
 use utoipa::ToSchema;
 
 pub use self::details::{ImportDetails, parse_sync_name};
@@ -20,6 +21,7 @@ pub use self::sync::Removed;
 use crate::caller::Caller;
 use crate::changes::Changes;
 use crate::error::Error;
+use crate::reads::Reads;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +40,9 @@ pub struct ImportBatch {
     /// Links that a sync leaves as they are, though they have no row.
     #[serde(skip)]
     pub spared: Vec<Key>,
+    /// The patterns of a synced list, for a group that gets only its own rows.
+    #[serde(skip)]
+    pub patterns: Vec<Key>,
 }
 
 impl ImportBatch {
@@ -69,13 +74,28 @@ pub enum Verdict {
     Refused(String),
 }
 
+impl Reads {
+    pub fn slot_of_row(&self, row: &ImportRow) -> Slot {
+        row.slot(&self.table.load(), self.mint_key, &self.judge.load().policy)
+    }
+}
+
 impl Changes<'_> {
     pub fn import(&mut self, caller: &Caller, mut batch: ImportBatch) -> Result<Imported, Error> {
         let rows = std::mem::take(&mut batch.rows);
+        if let Some(map) = self.draft.map().cloned() {
+            // Its links that are on the way would be neither group's to remove.
+            if batch.sync.is_some() && map.unfinished_part().is_some() {
+                return Err(Error::Conflict("a list cannot be synced while slots move; try again later".into()));
+            }
+            let (view, key, policy) = (self.draft.view(), self.minter.key, &self.judge.policy);
+            rows.iter().try_for_each(|row| self.admit_slot(row.slot(view, key, policy)))?;
+        }
         let onward = batch.dry_run.then(|| self.onward_from(&rows)).transpose()?;
         // All that can fail a sync as a whole comes before its first change.
         let mut listed = batch.sync.as_deref().map(|name| Listed::new(self, name)).transpose()?;
         listed.iter_mut().for_each(|listed| batch.spared.iter().for_each(|key| listed.keep(key)));
+        listed.iter_mut().for_each(|listed| batch.patterns.iter().for_each(|key| listed.add(key, true, false)));
         let mut run = Run::new(self, &batch, listed.as_mut());
         let results = run.rows(rows);
         let (codes, last_rank) = run.finish()?;

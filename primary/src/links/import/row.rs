@@ -1,13 +1,17 @@
 //! One link of a list, valid once made.
 
 use serde::{Deserialize, Serialize};
-use shunt_engine::{Code, Host, Key, Link, Pattern, Rules, Status, Target};
+use shunt_engine::groups::Slot;
+use shunt_engine::{Code, Host, Key, Link, Pattern, Rules, Status, Target, View};
 use utoipa::ToSchema;
 
 use super::details::ImportDetails;
+use crate::caller::Id;
 use crate::links::address::{parse_link_target, parse_target};
 use crate::links::kept::Details;
-use crate::links::words::is_internal;
+use crate::links::mint::derived;
+use crate::links::words::{is_fit_to_mint, is_internal};
+use crate::policy::Policy;
 
 /// The rules that every list sets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -97,6 +101,15 @@ impl ImportRow {
         }
     }
 
+    /// A row with no code is in that of the first code that it could get.
+    pub(super) fn slot(&self, view: &View, mint_key: [u8; 32], policy: &Policy) -> Slot {
+        self.key().map_or_else(|| derived_slot(view, mint_key, policy, &self.target), |key| view.slot_of(&key.code))
+    }
+
+    pub fn owner(&self) -> Id {
+        self.details().map_or(Id::ADMIN, ImportDetails::owner)
+    }
+
     pub fn host(&self) -> Option<&Host> {
         match &self.source {
             Source::Given(Key { host, .. }) | Source::ToMint(host) => host.as_ref(),
@@ -128,6 +141,10 @@ impl ImportRow {
         self.details.iter().for_each(|details| details.apply(&mut rules, &mut Details::default()));
         Some(Link { key: self.key()?.clone(), target: self.target.clone(), rules, serial, details: Vec::new() })
     }
+}
+
+pub(super) fn derived_slot(view: &View, mint_key: [u8; 32], policy: &Policy, target: &Target) -> Slot {
+    view.slot_of(&derived(mint_key, target).find(|code| is_fit_to_mint(code, policy)).expect("they do not end"))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

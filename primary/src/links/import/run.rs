@@ -3,7 +3,7 @@
 use shunt_engine::{Host, Key, Rules, Target};
 
 use super::details::ImportDetails;
-use super::row::{ImportRow, ImportRules, Source};
+use super::row::{ImportRow, ImportRules, Source, derived_slot};
 use super::sync::Listed;
 use super::{ImportBatch, Verdict};
 use crate::changes::Changes;
@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::keyspace::encode;
 use crate::links::kept::{Details, Kept};
 use crate::links::listing::PlainEntries;
+use crate::links::mint::derived;
 
 /// Rows whose cache misses overlap.
 const AHEAD: usize = 32;
@@ -96,9 +97,12 @@ impl<'a, 'b> Run<'a, 'b> {
     }
 
     fn key_for(&mut self, host: Option<Host>, target: &Target, may_have_ended: bool) -> Result<Key, Error> {
-        let mut attempt = 0;
+        let (view, mint_key) = (self.changes.draft.view(), self.changes.minter.key);
+        // In groups, all its tries are in one slot, so that a second import finds it wherever that has moved.
+        let slot = self.changes.map().map(|_| derived_slot(view, mint_key, &self.changes.judge.policy, target));
+        let mut codes = derived(mint_key, target).filter(|code| slot.is_none_or(|slot| view.slot_of(code) == slot));
         loop {
-            let key = Key { host: host.clone(), code: self.changes.minter.derive(target, attempt) };
+            let key = Key { host: host.clone(), code: codes.next().expect("they do not end") };
             let fits = match self.changes.link(&key)? {
                 Some(link) if link.details.retired => may_have_ended,
                 Some(link) => link.target == *target && (may_have_ended || !link.has_ended(self.changes.now)),
@@ -107,7 +111,6 @@ impl<'a, 'b> Run<'a, 'b> {
             if fits {
                 return Ok(key);
             }
-            attempt += 1;
         }
     }
 
@@ -146,6 +149,9 @@ impl<'a, 'b> Run<'a, 'b> {
     /// What [`Changes::save`] would do for a link that needs no more than its place in one list.
     fn write_plain(&mut self, key: Key, target: Target, rules: ImportRules) -> Result<(), Error> {
         self.changes.judge.check_lists(&target)?;
+        if self.changes.map().is_some() {
+            self.changes.track(&key);
+        }
         let (serial, rules) = (self.changes.draft.next_serial(), rules.over(Rules::default(), None));
         self.changes.draft.put_parts(&key, &target, &rules, serial, &self.plain_details)?;
         self.plain.add(self.changes, serial, &key)

@@ -7,7 +7,7 @@ use crate::changes::Changes;
 use crate::error::Error;
 use crate::links::kept::Kept;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Removed {
     pub key: Key,
     pub target: Target,

@@ -3,6 +3,7 @@
 mod acme;
 mod backups;
 mod edges;
+mod groups;
 mod lists;
 mod metrics;
 mod service;

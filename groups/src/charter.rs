@@ -1,0 +1,122 @@
+//! How the other groups follow the first one's charter. Each always has one poll open, which also tells what it has.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use shunt_engine::groups::{FIRST_GROUP, Group, GroupId, Map};
+use shunt_primary::Error;
+use shunt_primary::groups::{Amendments, Usage};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::Groups;
+use crate::call::Call;
+use crate::errand::Errand;
+
+/// How long a poll waits for a change, and how often usage is told.
+pub(crate) const POLL: Duration = Duration::from_secs(1);
+/// The most often that a poll looks, however many records come.
+const LOOK: Duration = Duration::from_millis(5);
+/// How long a change waits for the groups that can be reached.
+const SPREADING: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Poll {
+    from: (GroupId, Group),
+    has: Hearer,
+    usage: Usage,
+    /// A new group must hear at once that there is nothing more.
+    waits: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Hearer {
+    edition: u64,
+    /// A record of its log that has that edition.
+    index: u64,
+}
+
+pub(crate) type Hearers = watch::Sender<HashMap<GroupId, Hearer>>;
+
+impl Groups {
+    /// One poll, or on the first group the noting of its own usage. `told` is when usage was last told.
+    pub(crate) async fn follow_charter(self: &Arc<Self>, map: &Map, told: &mut Instant) -> Result<(), Error> {
+        let reads = self.primary.reads();
+        let usage = match told.elapsed() >= POLL {
+            true => self.blocking(|it| it.primary.reads().untold_usage()).await.inspect(|_| *told = Instant::now())?,
+            false => Usage::default(),
+        };
+        if map.is_first() {
+            if !usage.is_empty() {
+                self.primary
+                    .write(move |it| it.hear_usage(FIRST_GROUP, &usage).and_then(|()| it.mark_told(&usage)))
+                    .await?;
+            }
+            sleep(POLL).await;
+            return Ok(());
+        }
+        let (edition, waits) = (reads.charter_edition()?, reads.has_charter());
+        let has = Hearer { edition, index: self.node.index() };
+        let poll = Poll { from: (map.own, map.own_group().clone()), has, usage: usage.clone(), waits };
+        let amendments: Option<Amendments> = self.errand().ask(FIRST_GROUP, &Call::Charter(poll)).await?;
+        if amendments.is_none() && usage.is_empty() {
+            return Ok(());
+        }
+        self.primary
+            .write(move |it| {
+                amendments.map_or(Ok(()), |new| it.adopt(edition, new)).and_then(|()| it.mark_told(&usage))
+            })
+            .await
+    }
+
+    pub(crate) async fn answer_poll(&self, poll: Poll) -> Result<Option<Amendments>, Error> {
+        let (Poll { from: (id, group), has, usage, waits }, reads) = (poll, self.primary.reads());
+        let known = reads.table.load().map().and_then(|map| Some(map.groups.get(usize::from(id))?.edition));
+        if known.is_some_and(|known| known.0 > group.edition.0) {
+            return Err(Error::Conflict(format!(
+                "another group has taken the name `{}`, so stop this one",
+                group.name
+            )));
+        }
+        if known < Some(group.edition) || !usage.is_empty() {
+            self.primary
+                .write(move |changes| {
+                    changes.change_map(|map| map.learn_group(id.into(), &group));
+                    changes.hear_usage(id, &usage)
+                })
+                .await?;
+        }
+        self.hearers.send_modify(|hearers| _ = hearers.insert(id, has));
+        let end = Instant::now() + POLL;
+        loop {
+            let index = self.node.index();
+            if !waits || reads.charter_edition()? > has.edition {
+                return self.primary.amendments_after(has.edition).await.map(Some);
+            }
+            if Instant::now() >= end || !self.node.await_index(index + 1, end - Instant::now()).await {
+                return Ok(None);
+            }
+            if reads.charter_edition()? == has.edition {
+                sleep(LOOK).await;
+            }
+        }
+    }
+}
+
+impl Errand {
+    /// On the first group: returns once every group that can be reached has the charter as it is now, or time is up.
+    pub async fn await_charter(&self) {
+        let Groups { node, primary, hearers, .. } = &*self.groups;
+        let (Ok(edition), FIRST_GROUP) = (primary.reads().charter_edition(), self.own_group()) else { return };
+        let reached: Vec<GroupId> = node.groups().iter().map(|(id, _)| *id).filter(|&id| node.reaches(id)).collect();
+        let have_it = |all: &HashMap<GroupId, Hearer>| {
+            reached.iter().all(|id| all.get(id).is_some_and(|it| it.edition >= edition))
+        };
+        _ = timeout(SPREADING, hearers.subscribe().wait_for(have_it)).await;
+        let heard =
+            hearers.borrow().clone().into_iter().filter(|(id, it)| reached.contains(id) && it.edition >= edition);
+        self.note_written(heard.map(|(id, hearer)| (id, hearer.index)).chain([(FIRST_GROUP, node.index())]));
+    }
+}

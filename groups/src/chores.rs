@@ -1,0 +1,108 @@
+//! What a group's primary does by itself for the others. How far each chore has got is in a log.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use shunt_engine::groups::{GroupId, Map};
+use shunt_primary::Error;
+use shunt_runtime::Seldom;
+use tokio::time::sleep;
+
+use crate::Groups;
+use crate::call::Call;
+
+const TICK: Duration = Duration::from_millis(100);
+/// For a node that does not lead, or knows of no other group.
+const REST: Duration = Duration::from_millis(250);
+
+/// Holds back a chore while it is not this node's to do, and after it has failed.
+struct Pace<'a>(&'a Groups, &'static str);
+
+impl Pace<'_> {
+    async fn turn(&self) -> Arc<Map> {
+        loop {
+            if let Some(map) = self.0.primary.reads().table.load().map().filter(|_| self.0.primary.leads()).cloned() {
+                return map;
+            }
+            sleep(REST).await;
+        }
+    }
+
+    async fn heed(&self, outcome: Result<(), Error>) {
+        static TOLD: Seldom = Seldom::new();
+        let Err(error) = outcome else { return };
+        let message = format!("{}: {error}", self.1);
+        if !matches!(error, Error::NoQuorum(_) | Error::Closing | Error::Moved) && TOLD.is_due(&message) {
+            tracing::warn!("{message}");
+        }
+        sleep(TICK).await;
+    }
+}
+
+pub(crate) async fn run(groups: Arc<Groups>) {
+    // A node that is in no group then has one timer, and not four.
+    Pace(&groups, "").turn().await;
+    tokio::join!(keep_map(&groups), keep_charter(&groups), deliver_mail(&groups), move_slots(&groups));
+}
+
+async fn keep_map(groups: &Arc<Groups>) {
+    let pace = Pace(groups, "the map");
+    loop {
+        pace.turn().await;
+        groups.exports.drop_abandoned();
+        pace.heed(groups.primary.follow_maps(groups.node.own_addresses(), groups.node.other_maps()).await).await;
+        sleep(TICK).await;
+    }
+}
+
+async fn keep_charter(groups: &Arc<Groups>) {
+    let (pace, mut told) = (Pace(groups, "accounts, domains and rules are not kept in step"), Instant::now());
+    loop {
+        let map = pace.turn().await;
+        pace.heed(groups.follow_charter(&map, &mut told).await).await;
+    }
+}
+
+async fn move_slots(groups: &Arc<Groups>) {
+    let pace = Pace(groups, "a move of slots waits");
+    loop {
+        let map = pace.turn().await;
+        match map.unfinished_part().filter(|part| part.of.from == map.own) {
+            Some(part) => pace.heed(groups.send_slots(&part.of).await).await,
+            None => sleep(TICK).await,
+        }
+    }
+}
+
+async fn deliver_mail(groups: &Arc<Groups>) {
+    let (pace, mut sent) = (Pace(groups, "clicks wait for their links' group"), HashMap::<GroupId, u64>::new());
+    loop {
+        let (map, mut is_busy) = (pace.turn().await, false);
+        let after = |to| sent.get(&to).copied().unwrap_or(0);
+        let waiting =
+            (0..=GroupId::MAX).take(map.groups.len()).filter(|&to| groups.primary.reads().has_mail(to, after(to)));
+        let waiting: Vec<(GroupId, u64)> = waiting.map(|to| (to, after(to))).collect();
+        let delivered = join_all(waiting.iter().map(|&(to, after)| deliver(groups, &map, to, after))).await;
+        for ((to, _), last) in waiting.into_iter().zip(delivered) {
+            is_busy |= last.is_ok();
+            pace.heed(last.map(|last| _ = sent.insert(to, last))).await;
+        }
+        sleep(if is_busy { Duration::ZERO } else { REST }).await;
+    }
+}
+
+/// Returns the number of the last letter.
+async fn deliver(groups: &Arc<Groups>, map: &Map, to: GroupId, after: u64) -> Result<u64, Error> {
+    let is_gone = map.groups[usize::from(to)].is_drained;
+    if !is_gone {
+        groups.node.address_of(to).await?;
+    }
+    let letters = groups.primary.write(move |changes| changes.letters(to, after)).await?;
+    let last = letters.last().map_or(after, |letter| letter.number);
+    if !is_gone {
+        groups.errand().ask::<()>(to, &Call::Mail(map.own, letters.clone())).await?;
+    }
+    groups.primary.write(move |changes| changes.remove_letters(to, &letters, is_gone)).await.map(|()| last)
+}

@@ -1,0 +1,109 @@
+//! A link's figures are at its home. An account's are the sum of every group's.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use shunt_clicks::{Link, Report, Share, Subject, Tenure};
+use shunt_engine::groups::Stage;
+use shunt_engine::{Key, UnixSeconds};
+use shunt_primary::{Counted, Error, Id, Kept, Which};
+
+use crate::Groups;
+use crate::call::Call;
+use crate::errand::{Errand, Gathered, answers};
+
+impl Groups {
+    /// For what is in no slot. It passes from a drained group to the first, and must count once meanwhile.
+    pub(crate) fn unless_handed<T>(
+        &self,
+        read: impl FnOnce() -> Result<T, shunt_clicks::Error>,
+    ) -> Result<Option<T>, Error> {
+        let map = self.primary.reads().table.load().map().cloned();
+        match map.as_ref().and_then(|map| Some((map.own, map.part.as_ref().filter(|part| part.of.is_last())?))) {
+            Some((own, part)) if part.of.from == own && part.stage >= Stage::Handed => Ok(None),
+            Some((own, part)) if part.of.to == own && part.stage < Stage::Done => Err(Error::Moved),
+            _ => Ok(Some(read()?)),
+        }
+    }
+}
+
+impl Errand {
+    /// All groups' sinks feed the one ClickHouse that answers in place of their stores.
+    fn is_shared(&self) -> bool {
+        !self.groups.clicks.is_embedded()
+    }
+
+    pub async fn link_report(&self, link: &Kept, edges: Vec<UnixSeconds>) -> Result<Report, Error> {
+        if self.is_shared() {
+            return self.stored_report(link.as_clicked(), edges).await;
+        }
+        self.ask_home(
+            self.slot_of(&link.key),
+            &Call::LinkReport { key: link.key.clone(), link: link.as_clicked(), edges },
+        )
+        .await
+    }
+
+    /// Until all its figures have come, the group that they come from answers. So they stand still, and never fall.
+    pub(crate) async fn own_link_report(
+        &self,
+        key: &Key,
+        link: Link,
+        edges: Vec<UnixSeconds>,
+    ) -> Result<Report, Error> {
+        let (slot, map) = (self.slot_of(key), self.groups.primary.reads().table.load().map().cloned());
+        let map = map.filter(|map| map.holds(slot)).ok_or(Error::Moved)?;
+        let stored = |version| Link { serial: Tenure::of(version).id(link.serial), ..link };
+        let arriving = map.part_in(slot).filter(|part| part.of.to == map.own);
+        match arriving.and_then(|part| Some((part.of.from, part.of.version_before(slot)?))) {
+            Some((sender, version)) => self.ask(sender, &Call::StoredReport(stored(version), edges)).await,
+            None => self.stored_report(stored(map.home(slot).version), edges).await,
+        }
+    }
+
+    pub(crate) async fn stored_report(&self, link: Link, edges: Vec<UnixSeconds>) -> Result<Report, Error> {
+        self.groups.blocking(move |it| Ok(it.clicks.figures().report(Subject::Link(link), &edges)?)).await
+    }
+
+    pub async fn account_report(&self, owner: Id, edges: Vec<UnixSeconds>) -> Result<Gathered<Report>, Error> {
+        if self.is_shared() {
+            let report = move |it: &Groups| Ok(it.clicks.figures().report(Subject::Account(owner.into()), &edges)?);
+            return self.groups.blocking(report).await.map(Gathered::alone);
+        }
+        let buckets = edges.len() - 1;
+        let shares = self.gather::<Option<Share>>(&Call::AccountShare(owner, edges)).await?;
+        self.groups
+            .blocking(move |_| {
+                shares.try_map(|it| Ok(Report::of_shares(&Vec::from_iter(answers(it).flatten()), buckets)))
+            })
+            .await
+    }
+
+    /// See [`shunt_primary::Reads::counted`]. It ends where the first group's does.
+    pub async fn counted(
+        &self,
+        owner: Id,
+        which: Which,
+        during: Range<UnixSeconds>,
+    ) -> Result<Gathered<Counted>, Error> {
+        self.gather::<Counted>(&Call::Counted(owner, which, during)).await?.try_map(|parts| {
+            let next = parts.iter().filter_map(|(_, part)| part.next).min();
+            let links = answers(parts)
+                .flat_map(|part| part.links)
+                .filter(|(link, _)| next.is_none_or(|next| link.serial < next));
+            let by_serial: BTreeMap<u64, _> = links.map(|counted| (counted.0.serial, counted)).collect();
+            Ok(Counted { links: by_serial.into_values().collect(), next })
+        })
+    }
+
+    /// The busiest first.
+    pub async fn missed_paths(&self, during: Range<UnixSeconds>) -> Result<Gathered<Vec<(String, u64)>>, Error> {
+        self.gather::<Option<Vec<(String, u64)>>>(&Call::Misses(during)).await?.try_map(|parts| {
+            let mut counts = BTreeMap::<String, u64>::new();
+            answers(parts).flatten().flatten().for_each(|(path, count)| *counts.entry(path).or_default() += count);
+            let mut paths = Vec::from_iter(counts);
+            paths.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+            Ok(paths)
+        })
+    }
+}

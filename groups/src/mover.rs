@@ -1,0 +1,181 @@
+//! Takes slots to another group, while both go on serving. `docs/architecture.md` has the argument for its steps.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shunt_clicks::{Handover, Tenure};
+use shunt_engine::groups::{Map, Move, Stage};
+use shunt_primary::groups::{Bookmark, Delivery, Load, Marks, Receipt};
+use shunt_primary::{Changes, Error};
+
+use crate::Groups;
+use crate::call::{Call, decode, encode};
+
+/// In one write. Others wait for it.
+const FORGOTTEN_LINKS: usize = 1024;
+
+/// What is sent next. The receiver keeps it.
+#[derive(Serialize, Deserialize)]
+enum Place {
+    Links(Bookmark),
+    Answers(Bookmark),
+    /// What has been written since the copy began.
+    Changes,
+    /// The receiver has all, so the slots can be given up.
+    Handing,
+    /// Of the links from one bookmark on. Once some are sent, their end is fixed.
+    Figures(Bookmark, Option<Bookmark>, shunt_clicks::Bookmark),
+    Audit(Bookmark),
+    OtherFigures(shunt_clicks::Bookmark),
+    Last,
+    Sent,
+}
+
+struct Step {
+    load: Load,
+    next: Place,
+    /// To be cleared once the load is taken.
+    marks: Option<Marks>,
+}
+
+impl Groups {
+    pub(crate) async fn take_delivery(self: &Arc<Self>, delivery: Delivery) -> Result<(Receipt, bool), Error> {
+        // Its visitors would miss the domains and the patterns.
+        if !self.primary.reads().has_charter() {
+            return Err(Error::Away("the receiving group has not yet heard from the first".into()));
+        }
+        // They would otherwise pile up in the spool, which sheds.
+        if let Some((_, Load::Figures(_) | Load::Done)) = delivery.step {
+            self.blocking(|it| Ok(it.clicks.catch_up()?)).await?;
+        }
+        self.primary.write(|changes| changes.receive(delivery)).await
+    }
+
+    /// Returns once the move is done. After an error it can be called again, on any primary of this group.
+    pub(crate) async fn send_slots(self: &Arc<Self>, of: &Move) -> Result<(), Error> {
+        let errand = self.errand();
+        let deliver =
+            async |step| errand.ask::<(Receipt, bool)>(of.to, &Call::Deliver(Delivery { of: of.clone(), step })).await;
+        let (mut receipt, mut links_sent) = (deliver(None).await?.0, 0);
+        loop {
+            // What is read after this write is no older than anything that the receipt stands for.
+            let count = move |map: &mut Map| map.part.iter_mut().for_each(|part| part.links_sent += links_sent);
+            self.change_map(of, count).await?;
+            let place = if receipt.steps == 0 { Place::Links(Bookmark::default()) } else { decode(&receipt.place)? };
+            let Some(Step { load, next, marks }) = self.step(of, place).await? else { return self.finish(of).await };
+            let links = if let (Load::Links(links, _), None) = (&load, &marks) { links.len() as u64 } else { 0 };
+            let is_taken;
+            (receipt, is_taken) =
+                deliver(Some((Receipt { steps: receipt.steps + 1, place: encode(&next) }, load))).await?;
+            links_sent = if is_taken { links } else { 0 };
+            if let Some(marks) = marks.filter(|_| is_taken) {
+                // The receiver has just answered, and what is left is of one round trip.
+                let stage = if marks.are_all { Stage::Frozen } else { Stage::Copying };
+                self.in_move(of, move |it| it.clear_marks(marks).map(|()| it.change_map(|map| map.reach(stage))))
+                    .await?;
+            }
+        }
+    }
+
+    /// A write that is refused if the group has gone on to a later move.
+    async fn in_move<T: Send + 'static>(
+        &self,
+        of: &Move,
+        work: impl FnOnce(&mut Changes<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let number = of.number;
+        let is_current = move |map: &Map| map.unfinished_part().is_some_and(|part| part.of.number == number);
+        self.primary.write(move |it| if it.map().is_some_and(is_current) { work(it) } else { Err(Error::Moved) }).await
+    }
+
+    async fn change_map(&self, of: &Move, change: impl FnOnce(&mut Map) + Send + 'static) -> Result<(), Error> {
+        self.in_move(of, |changes| {
+            changes.change_map(change);
+            Ok(())
+        })
+        .await
+    }
+
+    /// `None` once all has been sent.
+    async fn step(self: &Arc<Self>, of: &Move, place: Place) -> Result<Option<Step>, Error> {
+        let (load, next) = match place {
+            Place::Changes => return self.in_move(of, step_of_changes).await.map(Some),
+            Place::Handing => {
+                self.change_map(of, |map| map.reach(Stage::Handed)).await?;
+                (Load::Handed, Place::Figures(Bookmark::default(), None, Default::default()))
+            }
+            Place::Last => (Load::Done, Place::Sent),
+            Place::Sent => return Ok(None),
+            scanning => {
+                let of = of.clone();
+                self.blocking(move |groups| groups.scan(&of, scanning)).await?
+            }
+        };
+        Ok(Some(Step { load, next, marks: None }))
+    }
+
+    fn scan(&self, of: &Move, place: Place) -> Result<(Load, Place), Error> {
+        let reads = self.primary.reads();
+        Ok(match place {
+            Place::Links(from) => {
+                let (links, next) = reads.moving_links(of, &from)?;
+                (Load::Links(links, Vec::new()), next.map_or(Place::Answers(Bookmark::default()), Place::Links))
+            }
+            Place::Answers(from) => {
+                let (answers, next) = reads.moving_answers(of, &from)?;
+                (Load::Links(Vec::new(), answers), next.map_or(Place::Changes, Place::Answers))
+            }
+            Place::Figures(from, to, cells) => {
+                let ((links, end), view) = (reads.moved_serials(of, &from, to.as_ref())?, reads.table.load());
+                let ids = links.iter().map(|(serial, key)| {
+                    let versions = [of.version_before(view.slot_of(&key.code)).unwrap_or(0), of.number];
+                    versions.map(|version| Tenure::of(version).id(*serial)).into()
+                });
+                let mut ids: Vec<(u64, u64)> = ids.collect();
+                ids.sort_unstable();
+                let (parcel, cells) = self.clicks.hand_over(&Handover::Links(ids), cells)?;
+                let next = match cells {
+                    Some(cells) => Place::Figures(from, Some(end), cells),
+                    None if !end.is_open() => Place::Figures(end, None, Default::default()),
+                    None if of.is_last() => Place::Audit(Bookmark::default()),
+                    None => Place::Last,
+                };
+                (Load::Figures(parcel.map(|parcel| parcel.bytes)), next)
+            }
+            Place::Audit(from) => {
+                let (notes, next) = reads.audit_notes(&from)?;
+                (Load::Audit(notes), next.map_or(Place::OtherFigures(Default::default()), Place::Audit))
+            }
+            Place::OtherFigures(from) => {
+                let (parcel, next) = self.clicks.hand_over(&Handover::Rest, from)?;
+                (Load::Figures(parcel.map(|parcel| parcel.bytes)), next.map_or(Place::Last, Place::OtherFigures))
+            }
+            Place::Changes | Place::Handing | Place::Last | Place::Sent => unreachable!("they read no file"),
+        })
+    }
+
+    /// Removes the links that the receiver now has.
+    async fn finish(self: &Arc<Self>, of: &Move) -> Result<(), Error> {
+        let mut from = Bookmark::default();
+        loop {
+            let (own, links);
+            own = of.clone();
+            (links, from) = self.blocking(move |it| it.primary.reads().moved_serials(&own, &from, None)).await?;
+            for links in links.chunks(FORGOTTEN_LINKS) {
+                let keys = links.iter().map(|(_, key)| key.clone()).collect();
+                self.in_move(of, |changes| changes.forget_links(keys)).await?;
+            }
+            if from.is_open() {
+                return self.change_map(of, |map| map.reach(Stage::Done)).await;
+            }
+        }
+    }
+}
+
+fn step_of_changes(changes: &mut Changes<'_>) -> Result<Step, Error> {
+    let (load, marks) = changes.changed()?;
+    Ok(match marks.is_empty() && changes.is_frozen() {
+        true => Step { load: Load::Whole { reserved: changes.reserved() }, next: Place::Handing, marks: None },
+        false => Step { load, next: Place::Changes, marks: Some(marks) },
+    })
+}

@@ -1,0 +1,79 @@
+//! What a group's writer does for the others. Nothing here talks to one.
+
+mod charter;
+mod mail;
+mod receiving;
+mod roster;
+mod sending;
+mod usage;
+
+use shunt_engine::Key;
+use shunt_engine::groups::{Map, Slot, Stage};
+
+pub(crate) use self::charter::is_shared;
+pub use self::charter::{Amendments, Article};
+pub use self::mail::Letter;
+pub use self::receiving::{Delivery, Load, Receipt};
+pub use self::sending::{Bookmark, Changed, Marks, Note};
+pub use self::usage::Usage;
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::links::Kept;
+use crate::reads::Reads;
+
+impl Changes<'_> {
+    pub fn map(&self) -> Option<&Map> {
+        self.draft.map().map(|map| &**map)
+    }
+
+    /// It is no change for a table that is no group's.
+    pub fn change_map(&mut self, change: impl FnOnce(&mut Map)) {
+        if let Some(mut map) = self.map().cloned() {
+            change(&mut map);
+            self.draft.set_map(map);
+        }
+    }
+
+    /// Refuses a write in a slot that is another group's, or is changing hands.
+    pub(crate) fn admit_slot(&self, slot: Slot) -> Result<(), Error> {
+        self.map().is_none_or(|map| map.takes_writes(slot)).then_some(()).ok_or(Error::Moved)
+    }
+
+    #[inline]
+    pub(crate) fn admit(&mut self, key: &Key) -> Result<(), Error> {
+        if self.map().is_none() {
+            return Ok(());
+        }
+        let slot = self.draft.slot_of(&key.code);
+        self.admit_slot(slot)
+    }
+
+    /// Whether a change in the slot must follow the copy that is being made of it.
+    pub(crate) fn is_leaving(&self, slot: Slot) -> bool {
+        self.map().is_some_and(|map| map.holds(slot) && map.part_in(slot).is_some_and(|it| it.stage == Stage::Copying))
+    }
+
+    pub(crate) fn track(&mut self, key: &Key) {
+        let slot = self.draft.slot_of(&key.code);
+        if self.is_leaving(slot) {
+            self.note_change(Changed::Link(key.clone()));
+        }
+    }
+
+    /// Lets the other groups know of a link's change, where they need to.
+    pub(crate) fn share_change(&mut self, old: Option<&Kept>, new: &Kept) -> Result<(), Error> {
+        self.admit(&new.key)?;
+        self.track(&new.key);
+        if old.into_iter().chain([new]).any(|link| link.rules.pattern_rank.is_some()) {
+            self.amend(Article::Pattern(new.key.clone()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Reads {
+    pub fn holds(&self, key: &Key) -> bool {
+        let view = self.table.load();
+        view.map().is_none_or(|map| map.holds(view.slot_of(&key.code)))
+    }
+}

@@ -1,0 +1,103 @@
+//! The receiver's end of a move.
+//!
+//! It keeps the sender's place, and takes only the very next step. So a delivery counts once, one from a deposed leader
+//! overwrites nothing newer, and either side's next leader goes on from there.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use shunt_engine::groups::{Move, Part, Stage};
+
+use super::sending::Note;
+use crate::changes::Changes;
+use crate::error::Error;
+use crate::keyspace::{NoteKey, Space};
+use crate::links::Kept;
+
+#[derive(Serialize, Deserialize)]
+pub struct Delivery {
+    pub of: Move,
+    /// The receipt for this step, and what it brings. With none, it asks for the last receipt.
+    pub step: Option<(Receipt, Load)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub steps: u64,
+    /// Only the sender reads it.
+    pub place: Bytes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Load {
+    /// With first answers.
+    Links(Vec<Kept>, Vec<Note>),
+    /// The last of those has come. With the mark of the minting counter.
+    Whole {
+        reserved: u64,
+    },
+    /// The sender has given the slots up.
+    Handed,
+    /// A parcel's bytes.
+    Figures(Option<Bytes>),
+    Audit(Vec<Note>),
+    Done,
+}
+
+fn receipt_note() -> NoteKey {
+    Space::Progress.key().bytes("move")
+}
+
+impl Changes<'_> {
+    /// Returns the last receipt, and whether it is this delivery's.
+    pub fn receive(&mut self, Delivery { of, step }: Delivery) -> Result<(Receipt, bool), Error> {
+        let map = self.map().filter(|map| map.own == of.to).ok_or(Error::Moved)?;
+        match map.part.as_ref().map(|part| (part.of.number, part.stage)) {
+            Some((number, _)) if number == of.number => {}
+            Some((number, stage)) if number > of.number || stage != Stage::Done => return Err(Error::Moved),
+            _ => {
+                self.change_map(|map| map.part = Some(Part { of, stage: Stage::Copying, links_sent: 0 }));
+                self.set(receipt_note(), &Receipt::default());
+            }
+        }
+        let last: Receipt = self.get(&receipt_note())?.unwrap_or_default();
+        let Some((next, load)) = step.filter(|(next, _)| next.steps == last.steps + 1) else {
+            return Ok((last, false));
+        };
+        self.unload(load)?;
+        self.set(receipt_note(), &next);
+        Ok((next, true))
+    }
+
+    fn unload(&mut self, load: Load) -> Result<(), Error> {
+        match load {
+            Load::Links(links, answers) => {
+                links.iter().try_for_each(|link| self.take_over(link))?;
+                answers.into_iter().try_for_each(|Note(key, value)| self.take_answer_over(key, value.into()))?;
+            }
+            Load::Whole { reserved } => {
+                self.draft.reserve(reserved);
+                self.change_map(|map| map.reach(Stage::Frozen));
+            }
+            Load::Handed => {
+                self.minter.skip_to(self.draft.reserved());
+                // The sender's pass for a new rule may not have come to these.
+                self.judge_all_again();
+                self.change_map(|map| map.reach(Stage::Handed));
+            }
+            Load::Figures(parcel) => parcel.iter().for_each(|parcel| self.draft.parcel(parcel)),
+            Load::Audit(notes) => notes.into_iter().for_each(|Note(key, value)| self.set_bytes(key, value.into())),
+            Load::Done => self.change_map(|map| map.reach(Stage::Done)),
+        }
+        Ok(())
+    }
+
+    /// Like [`Changes::save`], but the link has not changed.
+    fn take_over(&mut self, link: &Kept) -> Result<(), Error> {
+        let old = self.link(&link.key)?;
+        self.put(link)?;
+        self.relist(old.as_ref(), Some(link))?;
+        self.refile_fingerprint(old.as_ref(), Some(link))?;
+        self.schedule_arrival(link);
+        Ok(())
+    }
+}

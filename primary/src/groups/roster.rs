@@ -1,0 +1,106 @@
+//! Which groups there are, and the first one's orders to them.
+
+use shunt_engine::groups::{Goal, Group, GroupId, MOST_GROUPS, Map, Part, Stage};
+
+use crate::caller::Caller;
+use crate::changes::Changes;
+use crate::error::Error;
+
+impl Changes<'_> {
+    /// On the first group, which `own` describes. Returns the new group's map.
+    pub fn add_group(&mut self, own: Group, mut new: Group) -> Result<Map, Error> {
+        let mut map = self.map().cloned().unwrap_or_else(|| Map::first(own));
+        // Its founder may have failed before it had stored the answer.
+        let id = map.named(&new.name).map_or(map.groups.len(), usize::from);
+        let is_involved = |id| map.order.as_ref().is_some_and(|order| [order.from, order.to].contains(&id));
+        if map.named(&new.name).is_some_and(|id| id == map.own || map.slots_of(id).next().is_some() || is_involved(id))
+        {
+            let advice = "give a new group another name, and restore a lost one from its backup";
+            return Err(Error::Conflict(format!("the group `{}` exists and holds links; {advice}", new.name)));
+        }
+        if id == MOST_GROUPS {
+            return Err(Error::Conflict(format!("there have been {MOST_GROUPS} groups")));
+        }
+        new.edition = (self.draft.unix_ms.max(map.groups.get(id).map_or(0, |old| old.edition.0 + 1)), 0);
+        self.audit(&Caller::LOCAL, "cluster.join", &new.name, &new.addresses.join(" "))?;
+        map.learn_group(id, &new);
+        self.draft.set_map(map.clone());
+        Ok(map.for_new_group(id as GroupId))
+    }
+
+    /// A new group's first write.
+    pub fn found_group(&mut self, map: Map) {
+        self.draft.set_map(map);
+    }
+
+    /// After a restore, so that the others take this group's addresses for the newer ones.
+    pub fn renew_group(&mut self) {
+        let now = self.draft.unix_ms;
+        self.change_map(|map| {
+            let edition = &mut map.groups[usize::from(map.own)].edition;
+            *edition = (now.max(edition.0 + 1), 0);
+        });
+    }
+
+    /// On the first group. A rebalance that runs goes on to the new goal, once its present move is over.
+    pub fn set_goal(&mut self, caller: &Caller, drain: Option<&str>) -> Result<(), Error> {
+        let map = self.map().filter(|map| map.active().count() > 1);
+        let map =
+            map.ok_or_else(|| Error::Conflict("there is one group; add another with --group and --join".into()))?;
+        let unknown = || Error::invalid("drain", "names no group");
+        let goal = Goal { drain: drain.map(|name| map.named(name).ok_or_else(unknown)).transpose()? };
+        if map.order.as_ref().is_some_and(|order| order.is_last() && goal.drain != Some(order.from)) {
+            return Err(Error::Conflict("a drained group is handing its figures over; wait for that".into()));
+        }
+        self.change_map(|map| map.goal = Some(goal));
+        self.audit(caller, "cluster.rebalance", drain.unwrap_or("even"), "")
+    }
+}
+
+/// `own` once it has taken in what the other groups' maps say, with the next step that follows from those.
+pub(super) fn follow<'a>(own: &mut Map, addresses: &[String], others: impl Iterator<Item = &'a Map> + Clone) {
+    others.clone().for_each(|other| own.learn(other));
+    let group = &mut own.groups[usize::from(own.own)];
+    if group.addresses != addresses {
+        (group.addresses, group.edition.1) = (addresses.to_vec(), group.edition.1 + 1);
+    }
+
+    let has_sent = |map: &Map, number| {
+        map.part
+            .as_ref()
+            .is_some_and(|part| part.of.from == map.own && (part.of.number, part.stage) == (number, Stage::Done))
+    };
+    let done = own.order.as_ref().map(|order| order.number);
+    if done.is_some_and(|number| has_sent(own, number) || others.clone().any(|map| has_sent(map, number))) {
+        let last = own.order.take().filter(|order| order.is_last());
+        last.into_iter().for_each(|order| own.groups[usize::from(order.from)].is_drained = true);
+    }
+    if let Some(goal) = own.goal.filter(|_| own.order.is_none()) {
+        own.order = own.next_move(goal);
+        (own.goal, own.moves) = own.order.as_ref().map_or((None, own.moves), |order| (own.goal, order.number));
+    }
+
+    let order = own.order.clone().or_else(|| others.filter(|map| map.is_first()).find_map(|map| map.order.clone()));
+    let is_new = |number| own.part.as_ref().is_none_or(|part| part.of.number < number && part.stage == Stage::Done);
+    if let Some(of) = order.filter(|order| order.from == own.own && is_new(order.number)) {
+        own.part = Some(Part { of, stage: Stage::Copying, links_sent: 0 });
+    }
+}
+
+impl crate::Primary {
+    /// Keeps the map in step with this group's addresses, and with the others' maps. It writes only what differs.
+    pub async fn follow_maps(&self, addresses: Vec<String>, others: Vec<std::sync::Arc<Map>>) -> Result<(), Error> {
+        let step = move |map: &mut Map| follow(map, &addresses, others.iter().map(|map| &**map));
+        let Some(now) = self.reads().table.load().map().cloned() else { return Ok(()) };
+        let mut next = Map::clone(&now);
+        step(&mut next);
+        if next == *now {
+            return Ok(());
+        }
+        self.write(move |changes| {
+            changes.change_map(step);
+            Ok(())
+        })
+        .await
+    }
+}

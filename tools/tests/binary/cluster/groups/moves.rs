@@ -1,0 +1,143 @@
+//! Rebalancing, with traffic and with deaths.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use serde_json::{Value, json};
+
+use super::super::{Cluster, NAMES, TARGET};
+use crate::common::traffic::{BROWSER, pipeline};
+use crate::common::{KEY, eventually, numbered_table};
+
+fn figures(cluster: &Cluster, at: usize, key: &str) -> Vec<Value> {
+    let clicks = |route: String| cluster[at].try_api(key, &route, b"").unwrap().json["clicks"].take();
+    (0..20).map(|number| format!("GET /v1/links/{number}/stats")).chain(["GET /v1/stats".into()]).map(clicks).collect()
+}
+
+#[test]
+fn no_redirect_fails_and_no_write_is_lost_while_slots_move() {
+    let mut cluster = Cluster::new("");
+    cluster.start_group(0);
+    cluster.make_numbered(0, KEY, 6000);
+    (1..3).for_each(|at| cluster.start_group(at));
+    cluster.start_edge(3, 1);
+    cluster.start(4, &format!("--follow {} --hold none", cluster.url(2)));
+    cluster.await_groups(3);
+    let (cluster, is_done) = (&cluster, &AtomicBool::new(false));
+    let work = |at: usize| {
+        let (mut minted, mut last) = (Vec::new(), 0);
+        while !is_done.load(Ordering::Relaxed) {
+            last += 1;
+            let (own, target) = (at * 20 + last % 20, format!("{TARGET}{at}-{last}"));
+            let edited = cluster[at].send(&format!("PATCH /v1/links/{own}"), json!({"long_url": target}));
+            assert_eq!(
+                (edited.status, cluster[at].visit(&format!("/{own}"))),
+                (200, format!("302 {target}")),
+                "{edited:?}"
+            );
+            let made = cluster[at].call(
+                KEY,
+                "POST /v1/links",
+                &format!("Idempotency-Key: {target}"),
+                json!({"long_url": target}),
+            );
+            assert_eq!(cluster[at].visit(&format!("/{}", made.text("code"))), format!("302 {target}"), "{made:?}");
+            minted.push((made.text("code").to_owned(), target));
+            assert_eq!(pipeline(&cluster[at], (0..50).map(|_| fastrand::usize(100..6000)), BROWSER), 50);
+        }
+        let edits =
+            (last.max(20) - 19..=last).map(|step| ((at * 20 + step % 20).to_string(), format!("{TARGET}{at}-{step}")));
+        (minted, Vec::from_iter(edits))
+    };
+    let (minted, edits): (Vec<_>, Vec<_>) = thread::scope(|scope| {
+        let workers: Vec<_> = (0..5).map(|at| scope.spawn(move || work(at))).collect();
+        let moved = ["", "--drain us", ""].map(|flags| cluster.run(1, &format!("cluster rebalance {flags}")));
+        is_done.store(true, Ordering::Relaxed);
+        moved.into_iter().for_each(|ran| _ = ran.expect(0, "slots are left"));
+        workers.into_iter().map(|worker| worker.join().unwrap()).unzip()
+    });
+    let minted = minted.concat();
+    for (code, target) in minted.iter().chain(&edits.concat()) {
+        assert_eq!(cluster[0].api(&format!("GET /v1/links/{code}")).text("long_url"), target);
+    }
+    for (code, target) in &minted {
+        let again =
+            cluster[2].call(KEY, "POST /v1/links", &format!("Idempotency-Key: {target}"), json!({"long_url": target}));
+        assert_eq!(again.text("code"), code);
+    }
+    let listed = cluster.listed(3, KEY, "limit=1000");
+    assert_eq!((listed.len(), listed.iter().collect::<HashSet<_>>().len()), (6000 + minted.len(), 6000 + minted.len()));
+    let links = [0, 1, 2].map(|at| cluster[at].metric("shunt_links") as usize);
+    assert!(
+        links.iter().sum::<usize>() == listed.len() && links.iter().all(|&own| own * 4 > listed.len()),
+        "{links:?}"
+    );
+}
+
+#[test]
+fn figures_go_with_their_links_and_a_drained_group_takes_nothing_with_it() {
+    let mut cluster = Cluster::new("");
+    cluster.start_group(0);
+    let key = cluster.customer(0, json!({}));
+    cluster.make_numbered(0, &key, 20);
+    let expect = |times: u64| Vec::from_iter([times; 20].into_iter().chain([20 * times]).map(Value::from));
+    assert_eq!(pipeline(&cluster[0], 0..20, BROWSER), 20);
+    let old = |id: u64| json!({"time": shunt_runtime::unix_now() - 30 * 86_400, "id": id, "path": format!("/{id}"), "agent": BROWSER});
+    let log = json!({"clicks": Vec::from_iter((0..20).map(old))});
+    assert_eq!(cluster[0].send("POST /v1/clicks", log.clone()).json["counted"], 20);
+    eventually(|| figures(&cluster, 0, &key) == expect(2));
+
+    (1..3).for_each(|at| cluster.start_group(at));
+    for (round, flags) in [(3, ""), (4, "--drain us"), (5, "")] {
+        cluster.rebalance(flags);
+        assert_eq!(figures(&cluster, 1, &key), expect(round - 1));
+        assert_eq!(pipeline(&cluster[round as usize % 3], 0..20, BROWSER), 20);
+        eventually(|| figures(&cluster, 2, &key) == expect(round));
+    }
+    assert_eq!(cluster[1].send("POST /v1/clicks", log).json["repeated"], 20);
+    let code = cluster.create(2, json!({}));
+    let audit =
+        |cluster: &Cluster| cluster[1].api("GET /v1/audit?limit=1000").json["entries"].as_array().unwrap().len();
+    let entries = audit(&cluster);
+    cluster.rebalance("--drain ap");
+    eventually(|| cluster.of_groups_at(1, "slots") == [2048, 2048]);
+    cluster.kill(2);
+    assert_eq!((figures(&cluster, 1, &key), audit(&cluster)), (expect(5), entries + 1));
+    assert_eq!(cluster[0].api(&format!("GET /v1/links/{code}")).status, 200);
+    cluster.kill(0);
+    let own = figures(&cluster, 1, &key);
+    assert!(
+        own[..20].contains(&json!(5)) && own[..20].iter().all(|clicks| clicks.is_null() || *clicks == 5),
+        "{own:?}"
+    );
+}
+
+#[test]
+fn a_move_goes_on_after_either_side_is_killed_and_frees_the_senders_disk() {
+    let mut cluster = Cluster::new("--checkpoint-kb 256");
+    cluster.sites[0].write("links.tsv", numbered_table(24_000));
+    cluster.sites[0].run("import links.tsv").expect(0, "");
+    let table_bytes = |cluster: &Cluster| cluster[0].metric("shunt_table_bytes");
+    cluster.start_group(0);
+    let whole = table_bytes(&cluster);
+    let peers: String = (1..4).map(|peer| format!(" --peer {}={}", NAMES[peer], cluster.url(peer))).collect();
+    let flags = format!("--group eu --join {} {peers}", cluster.url(0));
+    (1..4).for_each(|at| cluster.start(at, &flags));
+    cluster.await_groups(2);
+    assert_eq!(cluster[2].send("POST /v1/cluster/rebalance", json!({})).status, 202);
+
+    let sent = |cluster: &Cluster| cluster.status(0)["rebalance"]["move"]["links_sent"].as_u64();
+    eventually(|| sent(&cluster).is_none_or(|links| links > 0) && cluster[1].metric("shunt_links") > 0);
+    cluster.start_group(0);
+    eventually(|| sent(&cluster).is_none_or(|links| links > 5000));
+    cluster.start(cluster.leader(), &flags);
+    eventually(|| cluster.status(0)["rebalance"].is_null());
+    cluster.await_groups(2);
+
+    let links = [0, cluster.leader()].map(|at| cluster[at].metric("shunt_links"));
+    assert!(links[0] + links[1] == 24_000 && links[0].abs_diff(links[1]) < 1000, "{links:?}");
+    assert_eq!(cluster.run(3, "export").expect(0, "").stdout.lines().count(), 24_000);
+    assert_eq!(pipeline(&cluster[2], (0..24_000).step_by(7), BROWSER), 3429);
+    eventually(|| table_bytes(&cluster) < whole * 6 / 10);
+}
