@@ -123,6 +123,16 @@ tests:
       - {series: 'shunt_sink_shed_clicks_total{instance="sick", sink="http"}', values: 0+5x40}
       - {series: 'shunt_sink_lag_seconds{instance="well", sink="http"}', values: 60x40}
       - {series: 'shunt_sink_lag_seconds{instance="sick", sink="http"}', values: 0+60x40}
+      - {series: 'shunt_group_slots{instance="well", group="only"}', values: 4096x40}
+      - {series: 'shunt_group_reached{instance="well", group="only"}', values: 0x40}
+      - {series: 'shunt_group_slots{instance="well", group="drained"}', values: 0x40}
+      - {series: 'shunt_group_reached{instance="well", group="drained"}', values: 0x40}
+      - {series: 'shunt_group_slots{instance="well", group="eu"}', values: 2048x40}
+      - {series: 'shunt_group_reached{instance="well", group="eu"}', values: 1x40}
+      - {series: 'shunt_group_slots{instance="sick", group="eu"}', values: 2048x40}
+      - {series: 'shunt_group_reached{instance="sick", group="eu"}', values: 0x40}
+      - {series: 'shunt_group_mail_bytes{instance="well"}', values: 1000000x40}
+      - {series: 'shunt_group_mail_bytes{instance="sick"}', values: 600000000x40}
       - {series: 'shunt_access_log_dropped_total{instance="well"}', values: 7x40}
       - {series: 'shunt_access_log_dropped_total{instance="sick"}', values: 0+5x40}
       - {series: 'shunt_config_reload_successful{instance="well"}', values: 1x40}
@@ -143,6 +153,8 @@ tests:
           - {labels: '{alertname="ShuntTableOutgrowingMemory"}', value: 1}
           - {labels: '{alertname="ShuntClicksLost"}', value: 2}
           - {labels: '{alertname="ShuntSinkBehind"}', value: 1}
+          - {labels: '{alertname="ShuntGroupUnreachable"}', value: 1}
+          - {labels: '{alertname="ShuntGroupClicksWaiting"}', value: 1}
           - {labels: '{alertname="ShuntAccessLogDropping"}', value: 1}
           - {labels: '{alertname="ShuntReloadFailed"}', value: 1}
           - {labels: '{alertname="ShuntAcmeFailing"}', value: 1}

@@ -1,4 +1,4 @@
-# Prometheus rules for shunt. They expect one job for each cluster, with a name that starts with `shunt`.
+# Prometheus rules for shunt. They expect one job for each cluster or group, with a name that starts with `shunt`.
 groups:
   - name: shunt-availability
     rules:
@@ -94,6 +94,13 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} does not serve the newest links."
+      - alert: ShuntGroupUnreachable
+        # With one group, that is ShuntNoPrimary or ShuntNodeBehind. A drained group may be stopped.
+        expr: shunt_group_reached == 0 and 0 < shunt_group_slots < 4096
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} does not reach the group {{ $labels.group }}."
       - alert: ShuntSyncsSlow
         expr: histogram_quantile(0.99, rate(shunt_sync_duration_seconds_bucket[5m])) > 0.25
         for: 10m
@@ -133,6 +140,12 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The sink {{ $labels.sink }} of {{ $labels.instance }} is over 15 minutes behind."
+      - alert: ShuntGroupClicksWaiting
+        expr: shunt_group_mail_bytes > 0.5 * 2^30
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Clicks for other groups fill half of their room on {{ $labels.instance }}."
       - alert: ShuntAccessLogDropping
         expr: increase(shunt_access_log_dropped_total[15m]) > 0
         labels: {severity: ticket}
