@@ -17,6 +17,7 @@ mod port;
 mod problem;
 mod routes;
 mod short_url;
+mod spanning;
 
 pub use api::{AddedClicks, Front, LoggedClick, LoggedClicks};
 pub use auth::AdminKeys;

@@ -23,6 +23,8 @@ struct Pace<'a>(&'a Groups, &'static str);
 impl Pace<'_> {
     async fn turn(&self) -> Arc<Map> {
         loop {
+            // Also on a node that has been deposed in the middle of one.
+            self.0.exports.drop_abandoned();
             if let Some(map) = self.0.primary.reads().table.load().map().filter(|_| self.0.primary.leads()).cloned() {
                 return map;
             }
@@ -51,7 +53,6 @@ async fn keep_map(groups: &Arc<Groups>) {
     let pace = Pace(groups, "the map");
     loop {
         pace.turn().await;
-        groups.exports.drop_abandoned();
         pace.heed(groups.primary.follow_maps(groups.node.own_addresses(), groups.node.other_maps()).await).await;
         sleep(TICK).await;
     }

@@ -54,8 +54,11 @@ impl Groups {
     /// Returns once the move is done. After an error it can be called again, on any primary of this group.
     pub(crate) async fn send_slots(self: &Arc<Self>, of: &Move) -> Result<(), Error> {
         let errand = self.errand();
-        let deliver =
-            async |step| errand.ask::<(Receipt, bool)>(of.to, &Call::Deliver(Delivery { of: of.clone(), step })).await;
+        let deliver = async |step| {
+            let receiver = self.node.groups().into_iter().find(|(id, _)| *id == of.to);
+            let delivery = Delivery { of: of.clone(), founded: receiver.map_or(0, |(_, group)| group.edition.0), step };
+            errand.ask::<(Receipt, bool)>(of.to, &Call::Deliver(delivery)).await
+        };
         let (mut receipt, mut links_sent) = (deliver(None).await?.0, 0);
         loop {
             // What is read after this write is no older than anything that the receipt stands for.

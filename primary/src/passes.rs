@@ -45,17 +45,24 @@ impl Reads {
     /// Whether every link has been judged by the present rules and block lists.
     pub fn rules_are_applied(&self) -> Result<bool, Error> {
         let pass: Pass<(u64, u64)> = self.get(&pass_note("lists"))?.unwrap_or_default();
-        Ok(pass.reason == self.judge.load().edition() && pass.place.is_none())
+        Ok(pass.reason == self.reason_for_pass(&self.judge.load()) && pass.place.is_none())
+    }
+
+    /// It also changes when slots arrive, since their sender's pass may not have come to all their links.
+    fn reason_for_pass(&self, judge: &Judge) -> (u64, u64) {
+        let (view, (rules, lists)) = (self.table.load(), judge.edition());
+        (rules, lists ^ u64::from(view.map().map_or(0, |map| map.last_arrival())))
     }
 }
 
 pub(crate) fn apply_lists(primary: &Primary) -> Result<bool, Error> {
     let judge: Arc<Judge> = primary.reads().judge.load_full();
     let mut pass: Pass<(u64, u64)> = primary.reads().get(&pass_note("lists"))?.unwrap_or_default();
-    if pass.reason != judge.edition() {
+    let reason = primary.reads().reason_for_pass(&judge);
+    if pass.reason != reason {
         // A create that an older list let through may still be on its way to the disk.
         primary.write_and_wait(|_| Ok(()))?;
-        pass = Pass { reason: judge.edition(), place: Some(None) };
+        pass = Pass { reason, place: Some(None) };
     }
     let batches = if judge.has_lists() { 16 } else { 0 };
     let verdict = |link: &Kept| judge.check_lists(&link.target).err().map(|refusal| refusal.to_string());

@@ -180,7 +180,7 @@ impl Courier {
                 webhook.id,
                 events.len()
             );
-        } else if let Err(cause) = self.send(webhook, &events, short_url) {
+        } else if let Err(cause) = self.send(webhook, group_name(primary), &events, short_url) {
             self.pause = (self.pause * 2).clamp(Duration::from_secs(1), LONGEST_PAUSE);
             self.resumes = Instant::now() + self.pause;
             tracing::warn!("webhook {}: {cause}; trying again in {} s", webhook.id, self.pause.as_secs());
@@ -194,6 +194,7 @@ impl Courier {
     fn send(
         &self,
         webhook: &Webhook,
+        group: Option<String>,
         events: &[(NoteKey, Event)],
         short_url: &dyn Fn(&Key) -> String,
     ) -> Result<(), String> {
@@ -201,7 +202,7 @@ impl Courier {
             let link = json!({"code": key.code.to_text(), "domain": key.host, "short_url": short_url(key), "long_url": target, "account": owner.to_string()});
             json!({"id": note.last_number(), "type": kind, "at": rfc_3339(*at), "link": link})
         });
-        let body = json!({"events": shown.collect::<Vec<_>>()}).to_string();
+        let body = json!({"group": group, "events": shown.collect::<Vec<_>>()}).to_string();
         let [first, last] = [&events[0], &events[events.len() - 1]].map(|(note, _)| note.last_number());
         let (id, time) = (format!("{}-{first}-{last}", webhook.id), unix_now().to_string());
         let signer = Hmac::<Sha256>::new_from_slice(&webhook.secret).expect("any length is a key");
@@ -212,6 +213,11 @@ impl Courier {
         let status = request.send(body).map_err(|error| error.to_string())?.status();
         status.is_success().then_some(()).ok_or_else(|| format!("it answered {status}"))
     }
+}
+
+/// Ids rise only within a group, so a receiver must know whose they are.
+fn group_name(primary: &Primary) -> Option<String> {
+    primary.reads().table.load().map().map(|map| map.own_group().name.clone())
 }
 
 /// Clears a part of a removed webhook's queue. Returns whether there may be more.

@@ -2,7 +2,7 @@
 //!
 //! Taking one again fetches only the files that differ, and replaces the old one in one step.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -58,7 +58,7 @@ pub fn take(from: &Address, trust: Trust, trust_others: Trust, to: &Path) -> Res
         return Err(Error::Wrong("slots are moving between groups; take the backup once the rebalance is over".into()));
     }
     let take_group = |(id, group): (GroupId, &Group)| {
-        let folder = if id == FIRST_GROUP { to.to_owned() } else { to.join(groups::FOLDER).join(&group.name) };
+        let folder = if id == FIRST_GROUP { to.to_owned() } else { group_folder(to, &group.name) };
         let mut taken = take_one(peer(from).wanting(Some(id)), &folder);
         for address in group.addresses.iter().filter_map(|url| url.parse().ok()) {
             taken = taken.or_else(|_| take_one(peer(&address).wanting(Some(id)), &folder));
@@ -71,7 +71,20 @@ pub fn take(from: &Address, trust: Trust, trust_others: Trust, to: &Path) -> Res
         (Some(group.name.clone()), taken.and_then(checked))
     };
     drop(open_target(to)?);
-    Ok(map.active().map(take_group).collect())
+    // The first group comes last. A restored group whose charter was ahead of it would never lose the difference.
+    let further: Taken = map.active().skip(1).map(take_group).collect();
+    Ok(map.active().take(1).map(take_group).chain(further).collect())
+}
+
+/// Where a backup has a group other than the first.
+pub fn group_folder(backup: &Path, name: &str) -> PathBuf {
+    backup.join(groups::FOLDER).join(name)
+}
+
+/// All such folders. There are none if the directory is no backup.
+pub fn group_folders(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = directory.join(groups::FOLDER).read_dir().ok().filter(|_| directory.join(BACKUP).exists());
+    entries.into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn new_runtime() -> Result<tokio::runtime::Runtime, Error> {

@@ -1,5 +1,5 @@
 //! What background work needs of the process: low-priority threads that can be stopped, the clock, a look at whether
-//! a file has changed, and requests to other servers. No redirect worker uses any of it.
+//! a file has changed, and requests to other servers. The redirect path uses none of it.
 
 pub mod background;
 mod memory;

@@ -11,7 +11,8 @@ use crate::admin::print;
 use crate::client::{Access, Client, Destination};
 use crate::counting::{self, Role};
 use crate::keys;
-use crate::settings::{Place, WrongUsage};
+use crate::place::Place;
+use crate::usage::WrongUsage;
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -94,7 +95,7 @@ fn report_groups(taken: backup::Taken) -> Result<()> {
 pub fn restore(Restore { from, place, creates_per_second }: Restore) -> Result<()> {
     let copied = backup::restore(&from, &place.directory()?, creates_per_second)?;
     for (_, group) in copied.checkpoint.map.iter().filter(|map| map.is_first()).flat_map(|map| map.active().skip(1)) {
-        let folder = from.join("groups").join(&group.name);
+        let folder = backup::group_folder(&from, &group.name);
         tracing::info!("the group `{}` is restored on its own machine, from {}", group.name, folder.display());
     }
     report("restored", &copied)

@@ -4,10 +4,10 @@ use std::io::{Write, stderr, stdout};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use shunt_replicator::{is_edges, part_folders};
+use shunt_replicator::{backup, is_edges, part_folders};
 use shunt_snapshot::{Directory, Report};
 
-use crate::settings::Place;
+use crate::place::Place;
 
 pub fn run(place: &Place) -> Result<()> {
     let directory = place.directory()?;
@@ -16,7 +16,8 @@ pub fn run(place: &Place) -> Result<()> {
     if parts.is_empty() || directory.join("manifest").exists() {
         check(&directory)?;
     }
-    parts.iter().try_for_each(|(_, folder)| check(folder))
+    let folders = parts.into_iter().map(|(_, folder)| folder);
+    folders.chain(backup::group_folders(&directory)).try_for_each(|folder| check(&folder))
 }
 
 fn check(directory: &Path) -> Result<()> {

@@ -16,7 +16,8 @@ use shunt_runtime::outbound;
 use shunt_snapshot::{Error, Holder, Lock};
 
 use crate::keys;
-use crate::settings::{Place, WrongUsage};
+use crate::place::Place;
+use crate::usage::WrongUsage;
 
 /// A write may wait for a checkpoint.
 const ANSWER_TIME: Duration = Duration::from_secs(300);

@@ -11,7 +11,8 @@ use shunt_primary::Steward;
 use shunt_replicator::{Config, GroupConfig, Member, Role, Trust};
 
 use crate::keys;
-use crate::settings::{Settings, WrongUsage};
+use crate::settings::Settings;
+use crate::usage::WrongUsage;
 
 const NAME_BYTES: usize = 100;
 /// For `--hold`.

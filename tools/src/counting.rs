@@ -8,7 +8,8 @@ use shunt_clicks::{Clicks, Config, Counting, Outbox, Parting, Recorders, Retenti
 use shunt_primary::Primary;
 use shunt_replicator::Node;
 
-use crate::settings::{Settings, WrongUsage};
+use crate::settings::Settings;
+use crate::usage::WrongUsage;
 
 const SPOOL_MB: u64 = 1024;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::settings::WrongUsage;
+use crate::usage::WrongUsage;
 
 const FILE: &str = "admin.key";
 

@@ -11,10 +11,12 @@ mod import;
 mod keys;
 mod logging;
 mod manual;
+mod place;
 mod serve;
 mod service;
 mod settings;
 mod sinks;
+mod usage;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -32,7 +34,7 @@ enum Command {
     /// Print all links as of one moment, for shunt, a spreadsheet or another server
     Export(export::Arguments),
     /// Verify every byte of a data directory, and change none
-    Check(settings::Place),
+    Check(place::Place),
     /// Make, list, change and delete links, and show their clicks
     Link(Box<admin::Arguments<admin::Link>>),
     /// Show and export figures of clicks, and add those of a CDN
@@ -89,5 +91,5 @@ fn main() -> ExitCode {
         true => tracing::error!("{error:#}"),
         false => _ = writeln!(std::io::stderr(), "error: {error:#}"),
     }
-    ExitCode::from(if error.is::<settings::WrongUsage>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<usage::WrongUsage>() { 2 } else { 1 })
 }

@@ -12,7 +12,8 @@ use shunt_replicator::{Node, Services};
 
 use crate::counting::{self, Role};
 use crate::keys;
-use crate::settings::{Settings, WhenUnchecked, WrongUsage};
+use crate::settings::{Settings, WhenUnchecked};
+use crate::usage::WrongUsage;
 
 const REPUTATION_MS: u64 = 2000;
 const FAILED_KEYS_PER_MINUTE: NonZero<u32> = NonZero::new(60).unwrap();

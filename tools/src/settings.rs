@@ -1,13 +1,12 @@
 //! Settings: flags override `SHUNT_*` variables, which override the TOML file.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use clap::{Args, FromArgMatches};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use shunt_certificates::Files;
@@ -16,49 +15,11 @@ use shunt_control::BaseUrl;
 use crate::cluster::{GroupName, Name, Peer};
 use crate::logging;
 use crate::sinks::SinkSetting;
+use crate::usage::WrongUsage;
 
 const DEFAULT_DATA: &str = "./shunt-data";
 const REDIRECT_PORT: u16 = 8080;
 const CONTROL_PORT: u16 = 8081;
-
-/// An error with exit status 2.
-#[derive(Debug)]
-pub struct WrongUsage(pub String);
-
-impl Display for WrongUsage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongUsage {}
-
-/// Where a command other than `serve` finds the data.
-#[derive(clap::Args)]
-pub struct Place {
-    /// The data directory [default: SHUNT_DATA, the config's, or ./shunt-data]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub data: Option<PathBuf>,
-
-    /// The server's TOML file, for its data directory and its policy
-    #[arg(long, global = true, env = "SHUNT_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-impl Place {
-    /// Those of a server on this data, but for its flags.
-    pub fn settings(&self) -> Result<Settings> {
-        let variables = Settings::augment_args(clap::Command::new("shunt")).try_get_matches_from(["shunt"]);
-        let wrong =
-            |error: clap::Error| WrongUsage(format!("a SHUNT_ variable is wrong: {}", error.to_string().trim_end()));
-        let settings = variables.and_then(|found| Settings::from_arg_matches(&found)).map_err(wrong)?;
-        Ok(Settings { data: self.data.clone().or(settings.data), ..settings }.with_file(self.config.as_deref())?.0)
-    }
-
-    pub fn directory(&self) -> Result<PathBuf> {
-        Ok(self.settings()?.directory().to_owned())
-    }
-}
 
 /// Each field is a flag of `serve`, a variable and a key of the file.
 #[derive(Clone, Default, clap::Args, Deserialize)]
@@ -66,7 +27,7 @@ impl Place {
 pub struct Settings {
     /// The data directory [default: ./shunt-data]
     #[arg(long, env = "SHUNT_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
+    pub data: Option<PathBuf>,
 
     /// The redirect port; may be repeated [default: 127.0.0.1:8080]
     #[arg(long, env = "SHUNT_LISTEN", value_name = "ADDR", value_delimiter = ',')]

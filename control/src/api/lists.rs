@@ -1,6 +1,5 @@
 //! The routes that take a whole list, and give all links as one.
 
-use std::cell::Cell;
 use std::io::{self, BufWriter, Cursor, Write};
 use std::sync::Arc;
 
@@ -10,8 +9,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use http_body_util::channel::{Channel, Sender};
 use serde::Deserialize;
-use shunt_engine::{Link, Status};
-use shunt_groups::{Errand, Exported};
+use shunt_engine::Status;
 use shunt_lists::{DateOrder, Export, ExportFormat, Format, Hosts, Import, Links, Options, Report, parse_encoding};
 use shunt_primary::{Error, parse_sync_name, unix_now};
 use tokio::runtime::Handle;
@@ -26,6 +24,7 @@ use crate::body::{Json, RawBody};
 use crate::parameters::Query;
 use crate::problem::Problem;
 use crate::routes::App;
+use crate::spanning::Spanning;
 
 const USUAL_FINDINGS: usize = 200;
 const PIECE_BYTES: usize = 64 << 10;
@@ -129,9 +128,7 @@ pub(super) async fn export_links(
 ) -> Result<impl IntoResponse, Problem> {
     let (view, format) = (Arc::clone(&app.primary.reads().table.load()), query.format.unwrap_or_default());
     let spanning = match errand {
-        Some(errand) => {
-            Some(Spanning { first: Some(errand.export().await?).into(), errand, runtime: Handle::current() })
-        }
+        Some(errand) => Some(Spanning::start(errand).await?),
         None => None,
     };
     let (sender, body) = Channel::new(2);
@@ -156,44 +153,6 @@ pub(super) async fn export_links(
     };
     let file = (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""));
     Ok(([(header::CONTENT_TYPE, media_type.to_owned()), file], Body::new(body)))
-}
-
-/// Every group's links, for a thread that may wait.
-struct Spanning {
-    errand: Errand,
-    /// It is started before the answer is, which can then still say that a group is missing.
-    first: Cell<Option<Exported>>,
-    runtime: Handle,
-}
-
-impl Spanning {
-    /// A format may read them twice.
-    fn links(&self) -> Links<'_> {
-        let (errand, first, (sender, mut pieces)) =
-            (self.errand.clone(), self.first.take(), tokio::sync::mpsc::channel(1));
-        self.runtime.spawn(async move {
-            let mut exported = match first {
-                Some(first) => first,
-                None => match errand.export().await {
-                    Ok(again) => again,
-                    Err(error) => return drop(sender.send(Err(error)).await),
-                },
-            };
-            loop {
-                let piece = exported.next().await;
-                let is_last = !piece.as_ref().is_ok_and(|links| !links.is_empty());
-                if sender.send(piece).await.is_err() || is_last {
-                    return exported.end().await;
-                }
-            }
-        });
-        // Only an empty piece is the end. A task that the stop has dropped must not pass for it.
-        let pieces = std::iter::repeat_with(move || pieces.blocking_recv().unwrap_or(Err(Error::Closing)));
-        let unpack = |piece: Result<Vec<Link>, Error>| {
-            piece.map_or_else(|it| vec![Err(it)], |it| it.into_iter().map(Ok).collect())
-        };
-        Box::new(pieces.map(unpack).take_while(|links| !links.is_empty()).flatten())
-    }
 }
 
 /// An answer's body, for a thread that may wait for the client.

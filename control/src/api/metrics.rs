@@ -111,7 +111,7 @@ fn add_groups(text: &mut Exposition, gate: &Gate, node: &Node) {
 
 /// It reads files.
 fn with_sizes(mut text: Exposition, node: &Node) -> Exposition {
-    text.single("links", "Links in the table.", node.reader().load().links());
+    text.single("links", "Links in the table of this node's own group.", node.reader().load().links());
     let usage = Usage::of(node.directory());
     text.single("table_bytes", "The size of the segment files.", usage.segment_bytes);
     text.single("log_bytes", "The size of the log files.", usage.log_bytes);

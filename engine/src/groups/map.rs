@@ -169,6 +169,15 @@ impl Map {
         self.holds(slot) && self.part_in(slot).is_none_or(|part| part.stage != Stage::Frozen)
     }
 
+    /// The number of the latest move that has brought a slot in which this group takes writes.
+    pub fn last_arrival(&self) -> u32 {
+        self.slots_of(self.own)
+            .filter(|&slot| self.takes_writes(slot))
+            .map(|slot| self.home(slot).version)
+            .max()
+            .unwrap_or(0)
+    }
+
     pub fn unfinished_part(&self) -> Option<&Part> {
         self.part.as_ref().filter(|part| part.stage != Stage::Done)
     }

@@ -14,6 +14,7 @@ pub(crate) use self::charter::is_shared;
 pub use self::charter::{Amendments, Article};
 pub use self::mail::Letter;
 pub use self::receiving::{Delivery, Load, Receipt};
+pub use self::roster::Namesake;
 pub use self::sending::{Bookmark, Changed, Marks, Note};
 pub use self::usage::Usage;
 use crate::changes::Changes;

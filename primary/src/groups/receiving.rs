@@ -16,6 +16,8 @@ use crate::links::Kept;
 #[derive(Serialize, Deserialize)]
 pub struct Delivery {
     pub of: Move,
+    /// When the receiver was founded or restored, as far as the sender knows.
+    pub founded: u64,
     /// The receipt for this step, and what it brings. With none, it asks for the last receipt.
     pub step: Option<(Receipt, Load)>,
 }
@@ -49,8 +51,14 @@ fn receipt_note() -> NoteKey {
 
 impl Changes<'_> {
     /// Returns the last receipt, and whether it is this delivery's.
-    pub fn receive(&mut self, Delivery { of, step }: Delivery) -> Result<(Receipt, bool), Error> {
+    pub fn receive(&mut self, Delivery { of, founded, step }: Delivery) -> Result<(Receipt, bool), Error> {
         let map = self.map().filter(|map| map.own == of.to).ok_or(Error::Moved)?;
+        if map.own_group().edition.0 < founded {
+            return Err(Error::Conflict(format!(
+                "the group `{}` has been replaced; stop the old one",
+                map.own_group().name
+            )));
+        }
         match map.part.as_ref().map(|part| (part.of.number, part.stage)) {
             Some((number, _)) if number == of.number => {}
             Some((number, stage)) if number > of.number || stage != Stage::Done => return Err(Error::Moved),
@@ -80,8 +88,6 @@ impl Changes<'_> {
             }
             Load::Handed => {
                 self.minter.skip_to(self.draft.reserved());
-                // The sender's pass for a new rule may not have come to these.
-                self.judge_all_again();
                 self.change_map(|map| map.reach(Stage::Handed));
             }
             Load::Figures(parcel) => parcel.iter().for_each(|parcel| self.draft.parcel(parcel)),

@@ -6,17 +6,30 @@ use crate::caller::Caller;
 use crate::changes::Changes;
 use crate::error::Error;
 
+/// What the first group's primary sees of a group that has the name of one that joins.
+#[derive(Clone, Copy, Default)]
+pub struct Namesake {
+    pub is_running: bool,
+    /// The move of this number is copying to it, and its sender still takes the writes.
+    pub is_copied_to: Option<u32>,
+}
+
 impl Changes<'_> {
     /// On the first group, which `own` describes. Returns the new group's map.
-    pub fn add_group(&mut self, own: Group, mut new: Group) -> Result<Map, Error> {
+    pub fn add_group(&mut self, own: Group, mut new: Group, namesake: Namesake) -> Result<Map, Error> {
         let mut map = self.map().cloned().unwrap_or_else(|| Map::first(own));
-        // Its founder may have failed before it had stored the answer.
+        // Its founder may have failed before it had stored the answer, or it has lost its disk before it had any slot.
         let id = map.named(&new.name).map_or(map.groups.len(), usize::from);
-        let is_involved = |id| map.order.as_ref().is_some_and(|order| [order.from, order.to].contains(&id));
+        let order = map.order.as_ref().filter(|order| namesake.is_copied_to != Some(order.number));
+        let is_involved = |id| order.is_some_and(|order| [order.from, order.to].contains(&id));
         if map.named(&new.name).is_some_and(|id| id == map.own || map.slots_of(id).next().is_some() || is_involved(id))
         {
             let advice = "give a new group another name, and restore a lost one from its backup";
             return Err(Error::Conflict(format!("the group `{}` exists and holds links; {advice}", new.name)));
+        }
+        if namesake.is_running {
+            let advice = "give a new group another name, or stop that one";
+            return Err(Error::Conflict(format!("the group `{}` is running; {advice}", new.name)));
         }
         if id == MOST_GROUPS {
             return Err(Error::Conflict(format!("there have been {MOST_GROUPS} groups")));

@@ -1,6 +1,7 @@
 //! The sweeper. It works from a queue in the order of time, so its cost follows what has ended, not what exists.
 
 use serde::{Deserialize, Serialize};
+use shunt_engine::groups::Stage;
 use shunt_engine::{Key, Rules, State, UnixSeconds};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -101,7 +102,11 @@ impl Changes<'_> {
         };
         if self.admit(key).is_err() {
             let slot = self.draft.slot_of(&key.code);
-            if self.map().is_some_and(|map| map.part_in(slot).is_some_and(|part| part.of.to == map.own)) {
+            let arriving = self.map().and_then(|map| map.part_in(slot).filter(|part| part.of.to == map.own));
+            if let Some(stage) = arriving.map(|part| part.stage) {
+                // The sender still has the link, and so has announced its end.
+                let is_announced = stage == Stage::Copying && end + ARRIVAL_SECONDS <= self.now;
+                let due = if is_announced { Due::Retire(key.clone(), end) } else { due };
                 self.schedule(self.now + ARRIVAL_SECONDS, &due);
             }
             return Ok(());

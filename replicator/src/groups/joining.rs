@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shunt_engine::groups::{FIRST_GROUP, Group, Map};
+use shunt_engine::groups::{FIRST_GROUP, Group, Map, Stage};
+use shunt_primary::groups::Namesake;
 use shunt_primary::{Error as Failure, Writer};
 use shunt_snapshot::{Directory, Disk, Identity, Store};
 
@@ -60,7 +61,15 @@ impl Node {
         }
         let (own, opened) = (self.own_entry(), self.host.core().map(|core| core.primary.clone()).zip(self.identity()));
         let (primary, identity) = opened.ok_or(Failure::Closing)?;
-        Ok((identity, primary.write(|changes| changes.add_group(own, group)).await?))
+        let namesake = self.namesake(&group.name).unwrap_or_default();
+        Ok((identity, primary.write(move |changes| changes.add_group(own, group, namesake)).await?))
+    }
+
+    fn namesake(&self, name: &str) -> Option<Namesake> {
+        let map = self.map()?;
+        let (id, is_heard) = (map.named(name)?, |sender| sender == FIRST_GROUP || self.reaches(sender));
+        let copy = map.part.filter(|part| part.stage == Stage::Copying && part.of.to == id && is_heard(part.of.from));
+        Some(Namesake { is_running: self.reaches(id), is_copied_to: copy.map(|part| part.of.number) })
     }
 
     /// The name that its data has.

@@ -238,6 +238,9 @@ impl Node {
     async fn tend(self: &Arc<Self>, id: GroupId, group: &Group) -> Result<(), Error> {
         let addresses: Vec<Address> = group.addresses.iter().filter_map(|url| url.parse().ok()).collect();
         let mut opened = Ok(());
+        if self.ties.part(id).is_some_and(|part| part.has_empty_forerunner_of(group)) {
+            self.forget(id).await;
+        }
         if self.is_edge() && self.ties.holds(&group.name) && self.ties.part(id).is_none() {
             let node = Arc::clone(self);
             opened =
@@ -256,6 +259,12 @@ impl Node {
         opened
     }
 
+    /// Whether its table is of a group that had no slots, and has been founded again since.
+    fn has_empty_forerunner_of(&self, group: &Group) -> bool {
+        let is_forerunner = |map: &Map| map.own_group().edition.0 < group.edition.0;
+        self.host.reader.load().map().is_some_and(|map| is_forerunner(map) && map.slots_of(map.own).next().is_none())
+    }
+
     async fn forget(&self, group: GroupId) {
         self.ties.mirrors.replace(group, None);
         let Some((part, task)) = self.ties.parts().remove(&group) else { return };
@@ -265,7 +274,7 @@ impl Node {
             std::fs::remove_dir_all(&part.host.directory)
         };
         if let Err(cause) = crate::threads::blocking(remove).await {
-            tracing::warn!("cannot remove the copy of a drained group: {cause}");
+            tracing::warn!("cannot remove the copy of a group that is gone: {cause}");
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The home's end of a mirror. Answers and changes go down one connection in the order of the log, so none is missed.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,8 @@ use crate::threads::blocking;
 const INTEREST_BITS: u64 = 1 << 20;
 /// A beat follows each record, but no more often. It then reaches another region with the answer to that record's write.
 const LEAST_BEAT: Duration = Duration::from_millis(10);
+/// Lookups between two beats. Each may read the disk, and a mirror leaves a home that is silent.
+const WANTS_AT_ONCE: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Watch {
@@ -130,15 +133,15 @@ impl Node {
         mut asked: mpsc::UnboundedReceiver<Asked>,
     ) -> io::Result<()> {
         let (mut head, mut wanted) = (self.host.feed.head.subscribe(), self.edges.wanted.subscribe());
-        let (mut wants, mut awaited, mut told) = (Vec::new(), 0, 0);
+        let (mut wants, mut awaited, mut told) = (VecDeque::new(), 0, 0);
         let [mut beaten_at, mut beat_at] = [Instant::now(); 2];
         loop {
             head.mark_unchanged();
             let (at, view) = self.tell_changes(stream, since, &interest).await?;
             let (links, wanted_now) = (view.links(), *wanted.borrow_and_update());
             if !wants.is_empty() {
+                let (wants, view) = (Vec::from_iter(wants.drain(..wants.len().min(WANTS_AT_ONCE))), Arc::clone(&view));
                 interest.extend(wants.iter().map(|want| view.stem_of(want)));
-                let (wants, view) = (std::mem::take(&mut wants), Arc::clone(&view));
                 // Their pages may be on the disk.
                 let (payload, wants) = blocking(move || (view.links_for(&wants), wants)).await;
                 send(stream, &Reply::Ok((at, Told::Links(wants, payload))), SEND_TIME).await?;
@@ -160,6 +163,7 @@ impl Node {
                 _ = head.changed() => {}
                 _ = wanted.changed() => beat_at = Instant::now(),
                 () = sleep_until(beat_at) => {}
+                () = std::future::ready(()), if !wants.is_empty() => {}
             }
             for ask in asks {
                 match ask {

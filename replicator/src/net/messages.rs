@@ -1,4 +1,4 @@
-//! What one node asks of another. A change to any of it needs a new version in the handshake.
+//! What one node asks of another. A change to any of it that is released needs a new version in the handshake.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Arguments, Call, output, rebalance, with_client};
 use crate::cluster::Peer;
-use crate::settings::WrongUsage;
+use crate::usage::WrongUsage;
 
 #[derive(clap::Subcommand)]
 pub enum Cluster {

@@ -1,4 +1,4 @@
-//! `shunt link`, `stats`, `account`, `key`, `domain`, `rule` and `plan`. Each is one call of the API.
+//! `shunt link`, `stats`, `account`, `key`, `domain`, `rule`, `plan` and `cluster`, which are calls of the API.
 
 pub mod cluster;
 mod links;

@@ -15,7 +15,7 @@ use shunt_server::{AccessLog, LogWriter, Pager, Redirects, Server, Setup, Wire};
 use super::plan::{Plan, is_stdin};
 use super::sockets::Sockets;
 use crate::service::Service;
-use crate::settings::WrongUsage;
+use crate::usage::WrongUsage;
 use crate::{cluster, counting, import, keys, logging};
 
 /// What the generations of one process have in common.

@@ -13,7 +13,8 @@ use shunt_server::{Config, Driver, Pages, Timeouts};
 
 use super::Arguments;
 use crate::service::Service;
-use crate::settings::{Io, Settings, WrongUsage};
+use crate::settings::{Io, Settings};
+use crate::usage::WrongUsage;
 use crate::{cluster, counting};
 
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";

@@ -141,3 +141,28 @@ fn a_move_goes_on_after_either_side_is_killed_and_frees_the_senders_disk() {
     assert_eq!(pipeline(&cluster[2], (0..24_000).step_by(7), BROWSER), 3429);
     eventually(|| table_bytes(&cluster) < whole * 6 / 10);
 }
+
+#[test]
+fn a_receiver_that_has_lost_its_disk_joins_again_and_a_rule_of_meanwhile_reaches_every_link() {
+    let mut cluster = Cluster::new("");
+    cluster.start_group(0);
+    cluster.make_numbered(0, KEY, 3000);
+    cluster.start_group(1);
+    cluster.start_edge(3, 0);
+    cluster.await_groups(2);
+    cluster.start(2, &format!("--group eu --join {}", cluster.url(0)));
+    eventually(|| cluster[2].api("GET /readyz").text("detail").contains("`eu` is running"));
+    cluster.kill(2);
+
+    cluster.wipe(1);
+    assert_eq!(cluster[0].send("POST /v1/cluster/rebalance", json!({})).status, 202);
+    eventually(|| cluster.status(0)["rebalance"]["move"]["stage"] == "copying");
+    cluster.start_group(1);
+    let host = TARGET.split('/').nth(2).unwrap();
+    assert_eq!(cluster[0].send("POST /v1/rules", json!({"domain": host, "action": "deny"})).status, 201);
+    eventually(|| cluster.status(0)["rebalance"].is_null());
+    eventually(|| cluster[0].api("GET /v1/rules").json["rules"][0]["applied"] == true);
+    assert_eq!(cluster.of_groups_at(0, "slots"), [2048, 2048]);
+    assert_eq!(cluster.listed(1, KEY, "limit=1000&state=disabled").len(), 3000);
+    eventually(|| (0..20).all(|number| cluster[3].visit(&format!("/{number}")) == "410"));
+}

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::super::{Cluster, SERVED, TARGET};
-use super::served;
+use super::{GROUPS, served};
+use crate::common::stand_in::{Reply, StandIn};
 use crate::common::traffic::{BROWSER, request};
 use crate::common::{KEY, eventually};
 
@@ -192,13 +193,26 @@ fn a_backup_has_every_group_and_each_is_restored_at_a_new_address() {
     for (at, folder) in ["copy", "copy/groups/eu", "copy/groups/ap"].into_iter().enumerate() {
         new.sites[at].run(&format!("restore {}", old.sites[2].path(folder).display())).expect(0, "");
     }
+    assert_eq!(old.sites[2].run("check --data copy").expect(0, "").stdout.lines().count(), 3);
+    old.sites[2].write("copy/groups/ap/manifest", "damaged");
+    old.sites[2].run("check --data copy").expect(1, "manifest");
     drop(old);
     new.sites[1].run("export").expect(1, "holds only the group `eu`");
     new.start_group(0);
-    (1..3).for_each(|at| new.start(at, &format!("--group {} --join {}", super::GROUPS[at], new.url(0))));
+    (1..3).for_each(|at| new.start(at, &format!("--group {} --join {}", GROUPS[at], new.url(0))));
     new.await_groups(3);
     assert!((0..60).all(|number| new[number % 3].visit(&format!("/{number}")) == served(number)));
     assert!((0..9).all(|at| !later.contains(&new.create(at % 3, json!({})))));
+}
+
+#[test]
+fn each_group_sends_its_own_events_under_its_name() {
+    let (cluster, receiver) = (Cluster::of_groups(), StandIn::new(|_| Reply::With(204, Vec::new())));
+    assert_eq!(cluster[1].send("POST /v1/webhooks", json!({"url": receiver.url})).status, 201);
+    let mint = |at: usize| cluster[at].create(json!({"long_url": TARGET})).json["code"].take();
+    let made = HashSet::from([0, 1, 2].map(|at| (json!(GROUPS[at]), mint(at))));
+    let sent = |body: Value| (body["group"].clone(), body["events"][0]["link"]["code"].clone());
+    eventually(|| made == receiver.requests().iter().map(|it| sent(serde_json::from_str(&it.body).unwrap())).collect());
 }
 
 #[test]
