@@ -7,10 +7,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shunt_engine::groups::GroupId;
+use shunt_engine::groups::{FIRST_GROUP, Group, GroupId};
 use shunt_engine::{Key, UnixSeconds};
 use shunt_primary::groups::{Delivery, Letter};
-use shunt_primary::{Attempt, Caller, Clicked, Edit, Error, Filter, Id, NewLink, Which, unix_now};
+use shunt_primary::{Attempt, Caller, Changes, Clicked, Edit, Error, Filter, Id, NewLink, Which, unix_now};
 
 use crate::errand::Errand;
 use crate::{Groups, charter, import};
@@ -76,6 +76,8 @@ pub(crate) enum Call {
     Charter(charter::Poll),
     Mail(GroupId, Vec<Letter>),
     Deliver(Delivery),
+    /// Where the first group is now.
+    FirstGroup(Group),
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {
@@ -154,6 +156,13 @@ impl Errand {
                 encode(&groups.primary.write(move |it| it.receive_letters(from, letters)).await?)
             }
             Call::Deliver(delivery) => encode(&groups.take_delivery(delivery).await?),
+            Call::FirstGroup(first) => {
+                let learn = move |changes: &mut Changes<'_>| {
+                    changes.change_map(|map| map.learn_group(FIRST_GROUP.into(), &first));
+                    Ok(())
+                };
+                encode(&groups.primary.write(learn).await?)
+            }
         })
     }
 

@@ -1,5 +1,6 @@
 //! How the other groups follow the first one's charter. Each always has one poll open, which also tells what it has.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -57,6 +58,11 @@ impl Groups {
             sleep(POLL).await;
             return Ok(());
         }
+        // Just after a restore, it could not yet say where it is.
+        if map.own_group().addresses.is_empty() {
+            sleep(LOOK).await;
+            return Ok(());
+        }
         let (edition, waits) = (reads.charter_edition()?, reads.has_charter());
         let has = Hearer { edition, index: self.node.index() };
         let poll = Poll { from: (map.own, map.own_group().clone()), has, usage: usage.clone(), waits };
@@ -73,14 +79,9 @@ impl Groups {
 
     pub(crate) async fn answer_poll(&self, poll: Poll) -> Result<Option<Amendments>, Error> {
         let (Poll { from: (id, group), has, usage, waits }, reads) = (poll, self.primary.reads());
-        let known = reads.table.load().map().and_then(|map| Some(map.groups.get(usize::from(id))?.edition));
-        if known.is_some_and(|known| known.0 > group.edition.0) {
-            return Err(Error::Conflict(format!(
-                "another group has taken the name `{}`, so stop this one",
-                group.name
-            )));
-        }
-        if known < Some(group.edition) || !usage.is_empty() {
+        let known = reads.table.load().map().and_then(|map| map.groups.get(usize::from(id)).cloned());
+        known.iter().try_for_each(|known| check_claim(known, &group, self.node.reaches(id)))?;
+        if known.is_none_or(|known| known.edition < group.edition) || !usage.is_empty() {
             self.primary
                 .write(move |changes| {
                     changes.change_map(|map| map.learn_group(id.into(), &group));
@@ -103,6 +104,21 @@ impl Groups {
             }
         }
     }
+}
+
+/// Whether one that polls may be the group that is `known` under its number.
+fn check_claim(known: &Group, claimant: &Group, is_known_running: bool) -> Result<(), Error> {
+    let (name, is_elsewhere) = (&claimant.name, known.addresses.iter().all(|url| !claimant.addresses.contains(url)));
+    Err(Error::Conflict(match known.edition.0.cmp(&claimant.edition.0) {
+        Ordering::Greater => format!("another group has taken the name `{name}`, so stop this one"),
+        Ordering::Equal if known.addresses.is_empty() => {
+            format!("the first group has been restored, so `{name}` must be restored from the same backup")
+        }
+        Ordering::Less if is_known_running && is_elsewhere => {
+            format!("the group `{name}` still runs at {}; stop it, or this one", known.addresses.join(" "))
+        }
+        _ => return Ok(()),
+    }))
 }
 
 impl Errand {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use shunt_engine::groups::{GroupId, Map};
+use shunt_engine::groups::{GroupId, Map, Part};
 use shunt_primary::Error;
 use shunt_runtime::Seldom;
 use tokio::time::sleep;
@@ -44,9 +44,15 @@ impl Pace<'_> {
 }
 
 pub(crate) async fn run(groups: Arc<Groups>) {
-    // A node that is in no group then has one timer, and not four.
+    // A node that is in no group then has one timer, and not five.
     Pace(&groups, "").turn().await;
-    tokio::join!(keep_map(&groups), keep_charter(&groups), deliver_mail(&groups), move_slots(&groups));
+    tokio::join!(
+        keep_map(&groups),
+        tell_address(&groups),
+        keep_charter(&groups),
+        deliver_mail(&groups),
+        move_slots(&groups)
+    );
 }
 
 async fn keep_map(groups: &Arc<Groups>) {
@@ -55,6 +61,19 @@ async fn keep_map(groups: &Arc<Groups>) {
         pace.turn().await;
         pace.heed(groups.primary.follow_maps(groups.node.own_addresses(), groups.node.other_maps()).await).await;
         sleep(TICK).await;
+    }
+}
+
+/// The other groups tell theirs as they poll, but they cannot poll a first group that has moved.
+async fn tell_address(groups: &Arc<Groups>) {
+    let pace = Pace(groups, "a group has not been told where this one is");
+    loop {
+        let map = pace.turn().await;
+        let is_outdated = |other: &Arc<Map>| map.is_first() && other.groups[0].edition < map.own_group().edition;
+        for other in groups.node.other_maps().into_iter().filter(is_outdated).filter(|it| groups.node.reaches(it.own)) {
+            pace.heed(groups.errand().ask(other.own, &Call::FirstGroup(map.own_group().clone())).await).await;
+        }
+        sleep(REST).await;
     }
 }
 
@@ -71,7 +90,12 @@ async fn move_slots(groups: &Arc<Groups>) {
     loop {
         let map = pace.turn().await;
         match map.unfinished_part().filter(|part| part.of.from == map.own) {
-            Some(part) => pace.heed(groups.send_slots(&part.of).await).await,
+            Some(Part { of, .. }) => {
+                let tell = |_: &()| {
+                    tracing::info!("move {} has taken {} slots to `{}`", of.number, of.slots.len(), map.name_of(of.to))
+                };
+                pace.heed(groups.send_slots(of).await.inspect(tell)).await
+            }
             None => sleep(TICK).await,
         }
     }

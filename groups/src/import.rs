@@ -72,6 +72,11 @@ impl Errand {
                         pending.extend(share);
                         continue;
                     }
+                    Err(Error::Away(why)) if !batch.dry_run => {
+                        return Err(Error::Elsewhere(format!(
+                            "{why}; other groups may have taken their rows, so send the list again"
+                        )));
+                    }
                     answer => answer?,
                 };
                 let codeless = share.iter().filter(|&&(at, _)| rows[at].key().is_none());

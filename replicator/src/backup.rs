@@ -38,11 +38,8 @@ pub struct Copied {
     pub fetched_bytes: u64,
 }
 
-/// Each group's name, if there are several, and how its backup went.
-pub type Taken = Vec<(Option<String>, Result<Copied, Error>)>;
-
 /// Of every group, from a running node of any. `trust` holds the admin key for that node, and `trust_others` for the rest.
-pub fn take(from: &Address, trust: Trust, trust_others: Trust, to: &Path) -> Result<Taken, Error> {
+pub fn take(from: &Address, trust: Trust, trust_others: Trust, to: &Path) -> Result<Vec<Copied>, Error> {
     let (runtime, trust, trust_others) = (new_runtime()?, Arc::new(trust), Arc::new(trust_others));
     let peer = |address: &Address| {
         Peer::new(
@@ -53,27 +50,43 @@ pub fn take(from: &Address, trust: Trust, trust_others: Trust, to: &Path) -> Res
         )
     };
     let Introduction { map, .. } = runtime.block_on(peer(from).ask(&Request::Introduce, ANSWER_TIME))?;
-    let Some(map) = map else { return Ok(vec![(None, Ok(take_one(peer(from), to)?))]) };
+    let Some(map) = map else { return Ok(vec![install(fetch(peer(from), to)?)?]) };
     if map.goal.is_some() {
         return Err(Error::Wrong("slots are moving between groups; take the backup once the rebalance is over".into()));
     }
-    let take_group = |(id, group): (GroupId, &Group)| {
+    let fetch_group = |(id, group): (GroupId, &Group)| {
         let folder = if id == FIRST_GROUP { to.to_owned() } else { group_folder(to, &group.name) };
-        let mut taken = take_one(peer(from).wanting(Some(id)), &folder);
+        let mut fetched = fetch(peer(from).wanting(Some(id)), &folder);
         for address in group.addresses.iter().filter_map(|url| url.parse().ok()) {
-            taken = taken.or_else(|_| take_one(peer(&address).wanting(Some(id)), &folder));
+            fetched = fetched.or_else(|_| fetch(peer(&address).wanting(Some(id)), &folder));
         }
-        // Each slot is then in exactly one group's backup.
-        let is_as_mapped = |own: &Map| own.unfinished_part().is_none() && own.slots_of(id).eq(map.slots_of(id));
-        let moved = || Error::Wrong("its slots have moved meanwhile; take the backup again".into());
-        let checked =
-            |it: Copied| it.checkpoint.map.as_deref().is_some_and(is_as_mapped).then_some(it).ok_or_else(moved);
-        (Some(group.name.clone()), taken.and_then(checked))
+        let cause = match fetched {
+            Ok(fetched) if is_part_of(&fetched.1.checkpoint, &map) => return Ok(fetched),
+            Ok(_) => "it does not have the slots that the others give it".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(Error::Wrong(format!("nothing was replaced, as the backup would lack the group `{}`: {cause}", group.name)))
     };
     drop(open_target(to)?);
     // The first group comes last. A restored group whose charter was ahead of it would never lose the difference.
-    let further: Taken = map.active().skip(1).map(take_group).collect();
-    Ok(map.active().take(1).map(take_group).chain(further).collect())
+    let further = map.active().skip(1).map(fetch_group).collect::<Result<Vec<_>, _>>()?;
+    let first = fetch_group((FIRST_GROUP, &map.groups[usize::from(FIRST_GROUP)]))?;
+    // None is installed before all are here, since a mix of old and new would lack the slots that have moved.
+    [first].into_iter().chain(further).map(install).collect()
+}
+
+/// If it holds for every group, each slot is in exactly one's backup.
+fn is_part_of(checkpoint: &Saved, map: &Map) -> bool {
+    let fits = |own: &Map| own.unfinished_part().is_none() && own.slots_of(own.own).eq(map.slots_of(own.own));
+    checkpoint.map.as_deref().is_some_and(fits)
+}
+
+/// The groups that a backup should have beside its first, and has not, or has from another side of a rebalance.
+pub fn lacking_groups(backup: &Path) -> Vec<String> {
+    let read = |folder: &Path| Saved::read(&Directory::new(folder).ok()?).ok().filter(|_| folder.join(BACKUP).exists());
+    let Some(map) = read(backup).and_then(|first| first.map).filter(|map| map.is_first()) else { return Vec::new() };
+    let names = map.active().skip(1).map(|(_, group)| group.name.clone());
+    names.filter(|name| !read(&group_folder(backup, name)).is_some_and(|saved| is_part_of(&saved, &map))).collect()
 }
 
 /// Where a backup has a group other than the first.
@@ -91,8 +104,8 @@ fn new_runtime() -> Result<tokio::runtime::Runtime, Error> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Thread)
 }
 
-fn take_one(peer: Peer, to: &Path) -> Result<Copied, Error> {
-    let (_lock, taken_at, runtime, directory) = (open_target(to)?, SystemTime::now(), new_runtime()?, to.to_owned());
+fn fetch(peer: Peer, to: &Path) -> Result<(Lock, Incoming), Error> {
+    let (lock, taken_at, runtime, directory) = (open_target(to)?, SystemTime::now(), new_runtime()?, to.to_owned());
     let mut source = Remote { peer, runtime: runtime.handle().clone() };
     let pull = move || {
         let standing: Standing = source.runtime.block_on(source.peer.ask(&Request::Hello, ANSWER_TIME))?;
@@ -106,7 +119,11 @@ fn take_one(peer: Peer, to: &Path) -> Result<Copied, Error> {
         let taken_at = taken_at - standing.lag.unwrap_or_default();
         source.pull(&directory, true, standing.index, &Hashes::default(), |listing| seal(listing, taken_at, &directory))
     };
-    finish(runtime.block_on(async { crate::threads::blocking(pull).await })?)
+    Ok((lock, runtime.block_on(async { crate::threads::blocking(pull).await })?))
+}
+
+fn install((_lock, incoming): (Lock, Incoming)) -> Result<Copied, Error> {
+    finish(incoming)
 }
 
 /// When a directory that is about to be opened last had all writes. Other voters may have gone on without it.

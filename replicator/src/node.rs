@@ -190,6 +190,7 @@ impl Node {
             _ = stopping => {}
             () = self.play() => {}
             () = self.tend_groups() => {}
+            () = self.seek_first_group() => {}
         }
         if let Acting::Voter(voter) = &self.acting {
             voter.stop().await;

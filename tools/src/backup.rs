@@ -54,7 +54,8 @@ pub fn take(Backup { to, source, cluster_ca }: Backup) -> Result<()> {
     // A server's local key is good only for that one.
     let from_server = |client: Client, others_key: String| -> Result<()> {
         let address = client.url.parse().map_err(|problem| WrongUsage(format!("--url {problem}")))?;
-        report_groups(backup::take(&address, trusting(client.key)?, trusting(others_key)?, &to)?)
+        let taken = backup::take(&address, trusting(client.key)?, trusting(others_key)?, &to)?;
+        taken.iter().try_for_each(|copied| report("backed up", copied))
     };
     if let Some(client) = source.named_server()? {
         let key = client.key.clone();
@@ -80,23 +81,14 @@ pub fn take(Backup { to, source, cluster_ca }: Backup) -> Result<()> {
     report("backed up", &copied)
 }
 
-fn report_groups(taken: backup::Taken) -> Result<()> {
-    let mut missing = Vec::new();
-    for (name, copied) in taken {
-        match copied {
-            Ok(copied) => report("backed up", &copied)?,
-            Err(error) => missing.push(format!("the group `{}`: {error}", name.unwrap_or_default())),
-        }
-    }
-    ensure!(missing.is_empty(), "the backup is not whole, as it lacks {}", missing.join("; and "));
-    Ok(())
-}
-
 pub fn restore(Restore { from, place, creates_per_second }: Restore) -> Result<()> {
     let copied = backup::restore(&from, &place.directory()?, creates_per_second)?;
     for (_, group) in copied.checkpoint.map.iter().filter(|map| map.is_first()).flat_map(|map| map.active().skip(1)) {
         let folder = backup::group_folder(&from, &group.name);
         tracing::info!("the group `{}` is restored on its own machine, from {}", group.name, folder.display());
+    }
+    for name in backup::lacking_groups(&from) {
+        tracing::warn!("this backup lacks the group `{name}`");
     }
     report("restored", &copied)
 }

@@ -17,7 +17,10 @@ pub fn run(place: &Place) -> Result<()> {
         check(&directory)?;
     }
     let folders = parts.into_iter().map(|(_, folder)| folder);
-    folders.chain(backup::group_folders(&directory)).try_for_each(|folder| check(&folder))
+    folders.chain(backup::group_folders(&directory)).try_for_each(|folder| check(&folder))?;
+    let lacking = backup::lacking_groups(&directory);
+    ensure!(lacking.is_empty(), "the backup is not whole, as it lacks the group `{}`", lacking.join("`, and `"));
+    Ok(())
 }
 
 fn check(directory: &Path) -> Result<()> {

@@ -77,6 +77,9 @@ pub fn role(settings: &Settings) -> Result<Role> {
         (_, [_, ..], _) if settings.group.is_some() || settings.join.is_some() => {
             "an edge is in no group: it finds them all, and --hold chooses those that it holds".into()
         }
+        _ if settings.hold.as_ref().is_some_and(|all| all.len() > 1 && all.iter().any(|it| it.0.0 == NO_GROUP)) => {
+            format!("--hold {NO_GROUP} cannot be given with a group")
+        }
         _ if settings.join.is_some() && settings.group.is_none() => "--join needs --group, the new group's name".into(),
         ([], [], _) if settings.join.is_none() => return Ok(Role::Single),
         ([_, ..], [_, ..], _) => "a node is a voter (--peer) or an edge (--follow), not both".into(),

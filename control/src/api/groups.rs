@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use shunt_engine::groups::{Map, Stage};
+use shunt_engine::groups::{FIRST_GROUP, Map, Stage};
 use shunt_replicator::{GroupStanding, Node};
 use utoipa::ToSchema;
 
@@ -123,6 +123,11 @@ pub(super) async fn rebalance(
     Admin(caller): Admin,
     Fields(Goal { drain }): Fields<Goal>,
 ) -> Result<(StatusCode, Json<Cluster>), Problem> {
-    app.primary.write(move |changes| changes.set_goal(&caller, drain.as_deref())).await?;
-    Ok((StatusCode::ACCEPTED, Json(status(node_of(&app)?, false).await)))
+    let node = node_of(&app)?;
+    let is_away = match drain.as_deref().and_then(|name| node.map()?.named(name)) {
+        Some(group) if group != FIRST_GROUP => node.address_of(group).await.is_err(),
+        _ => false,
+    };
+    app.primary.write(move |changes| changes.set_goal(&caller, drain.as_deref(), is_away)).await?;
+    Ok((StatusCode::ACCEPTED, Json(status(node, false).await)))
 }

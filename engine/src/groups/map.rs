@@ -37,7 +37,7 @@ pub struct Map {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     pub name: String,
-    /// The URLs of its voters.
+    /// The URLs of its voters. A restore forgets them.
     pub addresses: Vec<String>,
     /// When it was founded or restored, in Unix milliseconds, and the changes of its addresses since.
     pub edition: (u64, u32),
@@ -87,6 +87,12 @@ pub enum Stage {
     Done,
 }
 
+impl Group {
+    fn recency(&self) -> ((u64, u32), bool) {
+        (self.edition, !self.addresses.is_empty())
+    }
+}
+
 impl Move {
     /// `None` for a slot that stays.
     pub fn version_before(&self, slot: Slot) -> Option<u32> {
@@ -124,7 +130,7 @@ impl Map {
     pub fn merged_groups(maps: &[Arc<Self>]) -> Vec<Group> {
         let newest = |at: usize| {
             let heard = || maps.iter().filter_map(|map| map.groups.get(at));
-            let newest = heard().max_by_key(|group| group.edition)?;
+            let newest = heard().max_by_key(|group| group.recency())?;
             Some(Group { is_drained: heard().any(|group| group.is_drained), ..newest.clone() })
         };
         (0..).map_while(newest).collect()
@@ -212,7 +218,7 @@ impl Map {
     pub fn learn_group(&mut self, at: usize, heard: &Group) {
         let is_next = at == self.groups.len();
         match self.groups.get_mut(at) {
-            Some(known) if heard.edition > known.edition && at != usize::from(self.own) => {
+            Some(known) if heard.recency() > known.recency() && at != usize::from(self.own) => {
                 *known = Group { is_drained: known.is_drained || heard.is_drained, ..heard.clone() }
             }
             Some(known) => known.is_drained |= heard.is_drained,

@@ -20,7 +20,7 @@ impl Changes<'_> {
         let mut map = self.map().cloned().unwrap_or_else(|| Map::first(own));
         // Its founder may have failed before it had stored the answer, or it has lost its disk before it had any slot.
         let id = map.named(&new.name).map_or(map.groups.len(), usize::from);
-        let order = map.order.as_ref().filter(|order| namesake.is_copied_to != Some(order.number));
+        let order = map.order.as_ref().filter(|order| !order.is_last() && namesake.is_copied_to != Some(order.number));
         let is_involved = |id| order.is_some_and(|order| [order.from, order.to].contains(&id));
         if map.named(&new.name).is_some_and(|id| id == map.own || map.slots_of(id).next().is_some() || is_involved(id))
         {
@@ -46,26 +46,33 @@ impl Changes<'_> {
         self.draft.set_map(map);
     }
 
-    /// After a restore, so that the others take this group's addresses for the newer ones.
+    /// After a restore, so that the others take this group's addresses for the newer ones. It forgets theirs, or a copy that
+    /// is restored for a drill would write to the groups that still run.
     pub fn renew_group(&mut self) {
         let now = self.draft.unix_ms;
         self.change_map(|map| {
+            map.groups.iter_mut().for_each(|group| group.addresses.clear());
             let edition = &mut map.groups[usize::from(map.own)].edition;
             *edition = (now.max(edition.0 + 1), 0);
         });
     }
 
-    /// On the first group. A rebalance that runs goes on to the new goal, once its present move is over.
-    pub fn set_goal(&mut self, caller: &Caller, drain: Option<&str>) -> Result<(), Error> {
+    /// On the first group. A rebalance that runs goes on to the new goal, once its present move is over. A group to drain
+    /// that `is_away` and has never had a slot is dropped at once.
+    pub fn set_goal(&mut self, caller: &Caller, drain: Option<&str>, is_away: bool) -> Result<(), Error> {
         let map = self.map().filter(|map| map.active().count() > 1);
         let map =
             map.ok_or_else(|| Error::Conflict("there is one group; add another with --group and --join".into()))?;
-        let unknown = || Error::invalid("drain", "names no group");
+        let unknown = || Error::invalid("drain", "names no group, or one that has been drained");
         let goal = Goal { drain: drain.map(|name| map.named(name).ok_or_else(unknown)).transpose()? };
         if map.order.as_ref().is_some_and(|order| order.is_last() && goal.drain != Some(order.from)) {
             return Err(Error::Conflict("a drained group is handing its figures over; wait for that".into()));
         }
-        self.change_map(|map| map.goal = Some(goal));
+        let is_in_move = |id| map.order.as_ref().is_some_and(|order| [order.from, order.to].contains(&id));
+        match goal.drain.filter(|&id| is_away && map.slots_of(id).next().is_none() && !is_in_move(id)) {
+            Some(unused) => self.change_map(|map| map.groups[usize::from(unused)].is_drained = true),
+            None => self.change_map(|map| map.goal = Some(goal)),
+        }
         self.audit(caller, "cluster.rebalance", drain.unwrap_or("even"), "")
     }
 }

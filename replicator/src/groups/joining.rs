@@ -7,8 +7,9 @@ use shunt_engine::groups::{FIRST_GROUP, Group, Map, Stage};
 use shunt_primary::groups::Namesake;
 use shunt_primary::{Error as Failure, Writer};
 use shunt_snapshot::{Directory, Disk, Identity, Store};
+use tokio::time::sleep;
 
-use super::FIRST_NAME;
+use super::{FIRST_NAME, Introduction, TICK};
 use crate::error::Error;
 use crate::net::{Peer, Request};
 use crate::node::{Node, is_empty};
@@ -60,9 +61,34 @@ impl Node {
             return self.ask_group(FIRST_GROUP, &request).await;
         }
         let (own, opened) = (self.own_entry(), self.host.core().map(|core| core.primary.clone()).zip(self.identity()));
-        let (primary, identity) = opened.ok_or(Failure::Closing)?;
+        let (primary, identity) = opened.ok_or_else(|| Failure::Away("it has no data yet".into()))?;
         let namesake = self.namesake(&group.name).unwrap_or_default();
-        Ok((identity, primary.write(move |changes| changes.add_group(own, group, namesake)).await?))
+        let map = primary.write(move |changes| changes.add_group(own, group, namesake)).await?;
+        tracing::info!("the group `{}` has joined", map.own_group().name);
+        Ok((identity, map))
+    }
+
+    /// A restored group knows no other's address, until the node of `--join` has told it. This never returns.
+    pub(crate) async fn seek_first_group(&self) {
+        let is_lost = || self.groups().first().is_some_and(|(_, first)| first.addresses.is_empty());
+        while self.own_group() != FIRST_GROUP && !self.is_edge() && is_lost() {
+            self.ask_the_way().await.unwrap_or_else(|error| self.warn_seldom(error.to_string()));
+            sleep(TICK).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn ask_the_way(&self) -> Result<(), Error> {
+        let no_address = || Error::Wrong("a restored group needs --join, to find the others".into());
+        let address = self.ties.config.join.as_ref().ok_or_else(no_address)?;
+        // With no lineage, since that node may be of any group.
+        let mut peer = Peer::new(address.clone(), Arc::clone(&self.trust), self.name.clone(), None);
+        let Introduction { identity, map } = peer.ask(&Request::Introduce, ANSWER_TIME).await?;
+        if self.identity().is_some_and(|own| own.mint_key != identity.mint_key) {
+            return Err(Error::Wrong(format!("{address} is of another cluster")));
+        }
+        *self.ties.introduction.lock().expect("no holder panics") = Some((identity, map.map(Arc::new)));
+        Ok(())
     }
 
     fn namesake(&self, name: &str) -> Option<Namesake> {

@@ -61,7 +61,7 @@ pub(crate) struct Ties {
     pub config: GroupConfig,
     pub mirrors: Arc<Mirrors>,
     parts: Mutex<Parts>,
-    /// What an edge with no table of its own has heard from its upstream.
+    /// What an edge with no table of its own has heard from its upstream, or a restored group through `--join`.
     introduction: Mutex<Option<(Identity, Option<Arc<Map>>)>>,
     /// Of a part: its group, and that group's nodes.
     pub wanted: Option<GroupId>,
@@ -216,6 +216,11 @@ impl Node {
             on_second_group.take_if(|_| !groups.is_empty()).into_iter().for_each(|tell| tell());
             if !groups.is_empty() {
                 self.ties.mirrors.runtime().map(drop).unwrap_or_else(|error| self.warn_seldom(error.to_string()));
+            }
+            let is_unknown =
+                |name: &&String| !groups.is_empty() && groups.iter().all(|(_, group)| group.name != **name);
+            for name in self.ties.config.hold.iter().flatten().filter(is_unknown) {
+                self.warn_seldom(format!("--hold names `{name}`, but there is no such group"));
             }
             let pause = if groups.is_empty() { QUIET_TICK } else { TICK };
             groups.retain(|(id, _)| *id != self.own_group() || !self.ties.has_own_table());

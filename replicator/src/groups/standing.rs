@@ -49,6 +49,19 @@ impl Node {
                 (None, None) => unknown,
             }
         };
-        listed.map(standing).collect()
+        let with_lack = |it: GroupStanding| GroupStanding {
+            problem: self.lack_of(it.id, map).filter(|_| it.is_reached).or(it.problem),
+            ..it
+        };
+        listed.map(standing).map(with_lack).collect()
+    }
+
+    /// Outside a rebalance, a group holds every slot that the others take for its own.
+    fn lack_of(&self, group: GroupId, map: &Map) -> Option<String> {
+        let mut maps = self.host.reader.load().map().cloned().into_iter().chain(self.other_maps());
+        let own = maps.find(|own| own.own == group && map.goal.is_none())?;
+        let lacking = map.slots_of(group).filter(|&slot| !own.holds(slot)).count();
+        let cause = "as after a restore from before a rebalance; restore a later backup, or all groups";
+        (lacking > 0).then(|| format!("it lacks {lacking} of its slots, {cause}"))
     }
 }

@@ -58,7 +58,10 @@ impl Lineage {
     /// A caller of another group must have asked for this one.
     fn meet(&self, caller: &str, other: &Self, is_wanted: bool) -> Result<(), String> {
         let (own, theirs) = (self.name(), other.name());
-        let advice = "if that is not wanted, empty its data directory";
+        let advice = match is_wanted {
+            true => "it looks for one of its groups here, so if this node has lost that data, restore it",
+            false => "if that is not wanted, empty its data directory",
+        };
         match (self.cluster == other.cluster, self.history == other.history) {
             (true, _) if self.group != other.group && is_wanted => Ok(()),
             (true, _) if self.group != other.group => {

@@ -8,6 +8,8 @@ mod output;
 mod rebalance;
 pub mod stats;
 
+use std::collections::BTreeSet;
+
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
@@ -92,7 +94,7 @@ impl Call {
 
     fn send(&self, client: &Client, paging: &[(&str, String)]) -> Result<Value> {
         let answer: Value = client.call(self.method, &self.address(paging), self.body.as_ref())?;
-        for name in answer["missing_groups"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for name in missing_groups(&answer) {
             tracing::warn!("the group `{}` cannot be reached, and its part is missing", name.escape_debug());
         }
         Ok(answer)
@@ -100,19 +102,28 @@ impl Call {
 
     fn answer(&self, client: &Client) -> Result<Value> {
         let Some(Listing { rows: name, most: Some(most), .. }) = self.listing else { return self.send(client, &[]) };
-        let (mut rows, mut cursor) = (Vec::new(), Value::Null);
+        let (mut rows, mut cursor, mut missing) = (Vec::new(), Value::Null, BTreeSet::new());
         while rows.len() < most {
             let limit = (most - rows.len()).min(PAGE).to_string();
             let mut page =
                 self.send(client, &[("limit", limit), ("cursor", cursor.as_str().unwrap_or_default().into())])?;
             rows.extend(page[name].as_array_mut().into_iter().flat_map(std::mem::take));
+            missing.extend(missing_groups(&page).map(str::to_owned));
             cursor = page["next_cursor"].take();
             if cursor.is_null() {
                 break;
             }
         }
-        Ok(serde_json::json!({name: rows, "next_cursor": cursor}))
+        let mut answer = serde_json::json!({name: rows, "next_cursor": cursor});
+        if !missing.is_empty() {
+            answer["missing_groups"] = missing.into_iter().collect();
+        }
+        Ok(answer)
     }
+}
+
+fn missing_groups(answer: &Value) -> impl Iterator<Item = &str> {
+    answer["missing_groups"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 fn escaped(text: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod edges;
 mod moves;
+mod recovery;
 mod service;
 
 use serde_json::{Value, json};

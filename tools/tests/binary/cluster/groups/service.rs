@@ -172,37 +172,14 @@ fn a_group_mints_alone_and_says_what_it_lacks() {
     assert_eq!(lone.send("POST /v1/plans", json!({"name": "other"})).problem(), (503, "group_unavailable", ""));
     assert_eq!(lone.api("GET /v1/stats").json["missing_groups"], json!(["ap", "us"]));
     cluster.run(1, "export").expect(1, "`us`, `ap`");
-    cluster.run(1, "link list").expect(0, "`ap` cannot be reached");
-    cluster.run(1, "backup copy").expect(1, "lacks the group `us`");
+    let listed = cluster.run(1, "link list --json").expect(0, "`ap` cannot be reached").stdout;
+    assert!(listed.contains(r#""missing_groups":["ap","us"]"#), "{listed}");
+    cluster.run(1, "backup copy").expect(1, "would lack the group `ap`");
 
     cluster.start_group(0);
     cluster.start_group(2);
     cluster.await_groups(3);
     assert_eq!(cluster.listed(2, &key, "limit=1000").len(), 40);
-}
-
-#[test]
-fn a_backup_has_every_group_and_each_is_restored_at_a_new_address() {
-    let old = Cluster::of_groups();
-    old.make_numbered(1, KEY, 60);
-    let report = old.run(2, "backup copy").expect(0, "").stdout;
-    assert_eq!(report.lines().count(), 3, "{report}");
-    let later: HashSet<String> = (0..9).map(|at| old.create(at % 3, json!({}))).collect();
-
-    let mut new = Cluster::new("");
-    for (at, folder) in ["copy", "copy/groups/eu", "copy/groups/ap"].into_iter().enumerate() {
-        new.sites[at].run(&format!("restore {}", old.sites[2].path(folder).display())).expect(0, "");
-    }
-    assert_eq!(old.sites[2].run("check --data copy").expect(0, "").stdout.lines().count(), 3);
-    old.sites[2].write("copy/groups/ap/manifest", "damaged");
-    old.sites[2].run("check --data copy").expect(1, "manifest");
-    drop(old);
-    new.sites[1].run("export").expect(1, "holds only the group `eu`");
-    new.start_group(0);
-    (1..3).for_each(|at| new.start(at, &format!("--group {} --join {}", GROUPS[at], new.url(0))));
-    new.await_groups(3);
-    assert!((0..60).all(|number| new[number % 3].visit(&format!("/{number}")) == served(number)));
-    assert!((0..9).all(|at| !later.contains(&new.create(at % 3, json!({})))));
 }
 
 #[test]
@@ -224,6 +201,7 @@ fn wrong_settings_are_named() {
     refused(&cluster, 0, "--join http://127.0.0.1:1", 2, "needs --group");
     refused(&cluster, 0, "--hold eu", 2, "is for an edge");
     refused(&cluster, 0, "--group eu --follow http://127.0.0.1:1", 2, "in no group");
+    refused(&cluster, 0, "--follow http://127.0.0.1:1 --hold none --hold eu", 2, "cannot be given with a group");
     refused(&cluster, 0, "--group ..", 2, "cannot be named");
     cluster.start(0, "");
     cluster.alias(0, "own");
@@ -232,6 +210,8 @@ fn wrong_settings_are_named() {
     cluster.rebalance("");
     assert_eq!(cluster.of_groups_at(1, "name"), ["first", "eu"]);
     cluster.run(0, "cluster rebalance --drain mars").expect(1, "names no group");
+    cluster.start(4, &format!("--follow {} --hold mars", cluster.url(0)));
+    eventually(|| cluster[4].log().contains("--hold names `mars`"));
 
     cluster.start(2, &format!("--group eu --join {}", cluster.url(0)));
     eventually(|| cluster[2].api("GET /readyz").text("detail").contains("`eu` exists and holds links"));

@@ -1,0 +1,105 @@
+//! Backups, restores, and groups that are lost or have moved.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use super::super::Cluster;
+use super::{GROUPS, served};
+use crate::common::{KEY, eventually};
+
+const FOLDERS: [&str; 3] = ["copy", "copy/groups/eu", "copy/groups/ap"];
+
+impl Cluster {
+    /// From the backup that `source`'s first site has.
+    fn restore(&self, at: usize, source: &Self, group: usize) {
+        self.sites[at].run(&format!("restore {}", source.sites[0].path(FOLDERS[group]).display())).expect(0, "");
+    }
+
+    fn serves_numbered(&self, count: usize) -> bool {
+        (0..count).all(|number| self[number % 3].visit(&format!("/{number}")) == served(number))
+    }
+}
+
+#[test]
+fn a_backup_is_restored_at_new_addresses_and_leaves_the_groups_that_still_run_alone() {
+    let old = Cluster::of_groups();
+    old.make_numbered(1, KEY, 60);
+    let report = old.sites[0].run(&format!("backup copy --url {}", old.url(2))).expect(0, "").stdout;
+    assert_eq!(report.lines().count(), 3, "{report}");
+    let later: HashSet<String> = (0..9).map(|at| old.create(at % 3, json!({}))).collect();
+    let addresses = old.of_groups_at(0, "urls");
+
+    let mut new = Cluster::new("");
+    (0..3).for_each(|at| new.restore(at, &old, at));
+    new.sites[1].run("export").expect(1, "holds only the group `eu`");
+    new.start_group(0);
+    assert_eq!(new.of_groups_at(0, "urls")[1..], [json!([]), json!([])]);
+    (1..3).for_each(|at| new.start_group(at));
+    new.await_groups(3);
+    assert!(new.serves_numbered(60));
+    assert!((0..9).all(|at| !later.contains(&new.create(at % 3, json!({})))));
+    assert!((0..30).all(|number| new[number % 3].api(&format!("DELETE /v1/links/{number}")).status == 204));
+    assert!(old.serves_numbered(60) && (0..3).all(|at| old.of_groups_at(at, "urls") == addresses));
+
+    new.restore(3, &old, 1);
+    new.start(3, &format!("--group eu --join {}", old.url(0)));
+    eventually(|| new[3].log().contains("`eu` still runs"));
+    assert_eq!(old.of_groups_at(0, "urls"), addresses);
+}
+
+#[test]
+fn a_backup_stays_whole_and_a_group_that_is_restored_alone_is_judged() {
+    let mut cluster = Cluster::of_groups();
+    cluster.make_numbered(0, KEY, 60);
+    cluster.run(0, "backup copy").expect(0, "");
+    let check = |cluster: &Cluster| cluster.sites[0].run("check --data copy");
+    let checked = check(&cluster).expect(0, "").stdout;
+    assert_eq!(checked.lines().count(), 3);
+    let restore_eu = |cluster: &mut Cluster| {
+        cluster.wipe(1);
+        cluster.restore(1, cluster, 1);
+        cluster.start(1, &format!("--group eu --join {}", cluster.url(2)));
+        cluster.await_groups(3);
+    };
+    restore_eu(&mut cluster);
+    assert!(cluster.serves_numbered(60));
+
+    cluster.rebalance("--drain us");
+    cluster.kill(2);
+    cluster.run(0, "backup copy").expect(1, "nothing was replaced");
+    assert_eq!(check(&cluster).expect(0, "").stdout, checked);
+    cluster.start_group(2);
+    restore_eu(&mut cluster);
+    eventually(|| cluster.run(0, "cluster status").stdout.contains("eu: it lacks 683 of its slots"));
+
+    cluster.wipe(0);
+    cluster.start(0, "--group us");
+    eventually(|| cluster[0].log().contains("if this node has lost that data, restore it"));
+    cluster.wipe(0);
+    cluster.restore(0, &cluster, 0);
+    cluster.start(0, "--group us");
+    eventually(|| cluster[2].log().contains("`ap` must be restored from the same backup"));
+
+    cluster.sites[0].write("copy/groups/ap/manifest", "damaged");
+    check(&cluster).expect(1, "manifest");
+    std::fs::remove_dir_all(cluster.sites[0].path(FOLDERS[2])).unwrap();
+    check(&cluster).expect(1, "lacks the group `ap`");
+}
+
+#[test]
+fn a_first_group_is_found_at_a_new_address_and_an_unused_group_that_is_gone_is_dropped() {
+    let mut cluster = Cluster::new("");
+    (0..3).for_each(|at| cluster.start_group(at));
+    cluster.make_numbered(0, KEY, 1);
+    cluster.await_groups(3);
+    cluster.wipe(2);
+    cluster.run(1, "cluster rebalance --drain ap").expect(0, "");
+    assert_eq!(cluster.of_groups_at(0, "name"), GROUPS[..2]);
+    cluster.run(0, "backup copy").expect(0, "");
+
+    cluster.kill(0);
+    std::fs::rename(cluster.sites[0].path("shunt-data"), cluster.sites[3].path("shunt-data")).unwrap();
+    cluster.start(3, "--group us");
+    eventually(|| cluster.of_groups_at(1, "urls")[0] == json!([cluster.url(3)]) && cluster[1].visit("/0") == served(0));
+}
