@@ -15,6 +15,7 @@ pub mod meter;
 mod pacer;
 mod pager;
 mod parked;
+mod precedence;
 mod protocol;
 mod uring;
 mod wire;

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
 
 use crate::context::{Context, Drain, Timeouts};
 use crate::limits::{self, HANDOVER_GRACE_MS, LISTENERS, SWEEP_MS};
 use crate::listener::{Listener, Port};
 use crate::protocol::Protocol;
-use crate::{epoll, uring};
+use crate::{epoll, precedence, uring};
 
 /// Descriptors that visitors cannot take, so that the log and the control port still get theirs.
 const FEWEST_RESERVED_DESCRIPTORS: usize = 256;
@@ -95,6 +95,7 @@ pub struct Server {
     spare_descriptors: usize,
     stop: Arc<DrainSignal>,
     threads: Vec<JoinHandle<()>>,
+    thread_ids: Vec<Pid>,
 }
 
 impl Server {
@@ -129,7 +130,7 @@ impl Server {
         let max_connections = (wanted.min(usable) / config.workers).max(1);
         let event = eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?;
         let stop = Arc::new(DrainSignal { event, cause: OnceLock::new() });
-        let mut server = Self { driver, spare_descriptors, stop, threads: Vec::new() };
+        let mut server = Self { driver, spare_descriptors, stop, threads: Vec::new(), thread_ids: Vec::new() };
 
         let (report, reports) = mpsc::channel();
         let mut go_signals = Vec::new();
@@ -142,7 +143,7 @@ impl Server {
                 pin(number, config.workers);
                 let context = Context::new(protocol(), config.timeouts);
                 let assignment = Assignment { listeners, stop, context, max_connections, config };
-                let all_started = || report.send(Ok(())).is_ok() && await_go.recv().is_ok();
+                let all_started = || report.send(Ok(gettid())).is_ok() && await_go.recv().is_ok();
                 let ran = match driver {
                     Driver::Uring => uring::Worker::new(assignment).map(|worker| all_started().then(|| worker.run())),
                     Driver::Epoll => epoll::Worker::new(assignment).map(|worker| all_started().then(|| worker.run())),
@@ -152,9 +153,20 @@ impl Server {
             server.threads.push(thread::Builder::new().name(format!("worker-{number}")).spawn(work).map_err(failed)?);
         }
         drop(report);
-        reports.iter().take(config.workers).try_for_each(|started| started.map_err(failed))?;
+        server.thread_ids = reports.iter().take(config.workers).collect::<Result<_, _>>().map_err(failed)?;
         go_signals.iter().for_each(|go| _ = go.send(()));
         Ok(server)
+    }
+
+    /// Runs each worker in real time while it has time to spare, until the drain. Where that is not allowed, it warns.
+    pub fn give_precedence(&self) -> io::Result<()> {
+        let (workers, stop) = (self.thread_ids.clone(), Arc::clone(&self.stop));
+        let keep = move || {
+            if let Err(cause) = precedence::keep(&workers, &stop.event) {
+                tracing::warn!("--realtime has no effect ({cause}); it needs CAP_SYS_NICE, or `ulimit -r 2`");
+            }
+        };
+        thread::Builder::new().name("precedence".into()).spawn(keep).map(drop)
     }
 
     pub fn driver(&self) -> Driver {

@@ -120,6 +120,10 @@ pub struct Settings {
     #[arg(long, env = "SHUNT_BATCH_WAIT_US", value_name = "N")]
     pub batch_wait_us: Option<u16>,
 
+    /// Whether a worker with time to spare runs before all other threads, which needs CAP_SYS_NICE [default: false]
+    #[arg(long, env = "SHUNT_REALTIME", value_name = "BOOL")]
+    pub realtime: Option<bool>,
+
     /// Whether io_uring keeps sockets in its own table, on kernels where that is safe [default: true]
     #[arg(long, env = "SHUNT_DIRECT_DESCRIPTORS", value_name = "BOOL")]
     pub direct_descriptors: Option<bool>,
@@ -292,6 +296,7 @@ impl Settings {
             idle_timeout_seconds: self.idle_timeout_seconds.or(file.idle_timeout_seconds),
             max_connections: self.max_connections.or(file.max_connections),
             batch_wait_us: self.batch_wait_us.or(file.batch_wait_us),
+            realtime: self.realtime.or(file.realtime),
             direct_descriptors: self.direct_descriptors.or(file.direct_descriptors),
             trusted_proxy: self.trusted_proxy.or(file.trusted_proxy),
             failed_keys_per_minute: self.failed_keys_per_minute.or(file.failed_keys_per_minute),

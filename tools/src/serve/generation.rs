@@ -186,6 +186,7 @@ impl Workers {
         let (plan, reader, meters) = (plan.clone(), node.reader().clone(), common.meters.clone());
         let (own_recorders, log) = (recorders.clone(), access_log.as_ref().map(|(log, _)| log.clone()));
         let (_mirrors, atlas) = (Arc::clone(node.mirrors()), node.has_others().then(|| node.mirrors().atlas().clone()));
+        let is_realtime = plan.settings.realtime == Some(true);
         let protocol = move || {
             let (meter, trusted_proxies) = (meters.add(), plan.settings.trusted_proxies());
             let setup = Setup {
@@ -204,13 +205,11 @@ impl Workers {
             Wire::new(Redirects::new(reader.clone(), setup), trusted_proxies, tls.clone(), meter)
         };
         sockets.widen(config.workers)?;
-        Ok(Self {
-            server: Server::start(config, &sockets.redirects, protocol)?,
-            recorders,
-            parting: None,
-            access_log,
-            _mirrors,
-        })
+        let server = Server::start(config, &sockets.redirects, protocol)?;
+        if is_realtime {
+            server.give_precedence()?;
+        }
+        Ok(Self { server, recorders, parting: None, access_log, _mirrors })
     }
 }
 

@@ -77,6 +77,21 @@ fn threads(site: &Site, name: &str) -> usize {
 }
 
 #[test]
+#[ignore = "needs root, or `ulimit -r 2`"]
+fn a_worker_runs_in_real_time_if_asked_also_after_a_reload() {
+    let site = Site::new();
+    let node = site.serve("--workers 1 --realtime true");
+    let classes = || site.program("ps").args(["-Lo", "class=,comm=", &site.holder().to_string()]).output().unwrap();
+    for _ in 0..2 {
+        eventually(|| {
+            let classes = String::from_utf8(classes().stdout).unwrap();
+            classes.lines().filter_map(|line| line.strip_prefix("RR").map(str::trim)).eq(["worker-0", "precedence"])
+        });
+        assert!(signal(&node, &site, Signal::HUP).contains(" is done: "));
+    }
+}
+
+#[test]
 fn writes_give_way_to_redirects_and_chores_to_both_also_after_a_reload() {
     let site = Site::new();
     let node = site.serve("--workers 1");
