@@ -63,16 +63,21 @@ fn status(lab: &Lab, region: usize) -> Result<Value> {
     Ok(lab.get(lab.leader(region)?, "/v1/cluster")?.json)
 }
 
+/// The groups are listed in the order of joining, which is a race.
+fn group(status: &Value, region: usize) -> &Value {
+    status["groups"].as_array().into_iter().flatten().find(|it| it["name"] == GROUPS[region]).unwrap_or(&Value::Null)
+}
+
 /// Every region that is up and has slots must mint meanwhile.
 fn outage(lab: &Lab, region: usize, stays_up: bool, set: impl Fn(bool) -> Result<()>) -> Result<()> {
     let is_moving = !status(lab, 0)?["rebalance"].is_null();
     lab.outages.fetch_add(1, Ordering::SeqCst);
     set(true)?;
-    let (other, is_missed) = ((region + 1) % GROUPS.len(), |it: &Value| it["groups"][region]["state"] == "unreachable");
+    let (other, is_missed) = ((region + 1) % GROUPS.len(), |it: &Value| group(it, region)["state"] == "unreachable");
     await_that("the fault's effect", || status(lab, other).ok().filter(is_missed))?;
     for own in lab.layout.regions().filter(|&own| stays_up || own != region) {
         // A group whose every slot is in the move may have none that takes writes.
-        if status(lab, own)?["groups"][own]["slots"] != 0 && !(is_moving && own == 0) {
+        if group(&status(lab, own)?, own)["slots"] != 0 && !(is_moving && own == 0) {
             await_write(lab, voters(own).start)?;
         }
     }
@@ -82,7 +87,7 @@ fn outage(lab: &Lab, region: usize, stays_up: bool, set: impl Fn(bool) -> Result
 
 /// Drains the first group, or gives it its share back. Returns at some point of a move, with its sender and its receiver.
 fn start_move(lab: &Lab, rng: &mut Rng) -> Result<[usize; 2]> {
-    let has_slots = status(lab, 0)?["groups"][0]["slots"] != 0;
+    let has_slots = group(&status(lab, 0)?, 0)["slots"] != 0;
     rebalance(lab, has_slots.then_some(GROUPS[0]))?;
     let stage = rng.choice(["copying", "switching", "finishing"]).expect("there are three");
     let reached =
@@ -111,7 +116,7 @@ pub fn even_out(lab: &Lab) -> Result<Vec<u64>> {
     rebalance(lab, None).and_then(|()| await_balance(lab))?;
     lab.await_health()?;
     let links =
-        |region: usize| status(lab, region)?["groups"][region]["links"].as_u64().context("a group knows its links");
+        |region: usize| group(&status(lab, region)?, region)["links"].as_u64().context("a group knows its links");
     lab.layout.regions().map(links).collect()
 }
 
