@@ -13,6 +13,8 @@ use crate::lab::{Lab, await_that};
 use crate::layout::{Layout, NAMES};
 use crate::regions::even_out;
 
+const CONNECTIONS: usize = 200;
+
 pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
     lab.await_health()?;
     let shares = (lab.layout == Layout::Regions).then(|| even_out(lab)).transpose()?;
@@ -88,8 +90,17 @@ fn count_links(lab: &Lab, key: &str) -> Result<usize> {
     Ok(count)
 }
 
-/// Pipelined, as there may be a hundred thousand.
+/// There may be a hundred thousand, and a connection waits a round trip for each few that are another region's.
 fn locations(lab: &Lab, at: usize, paths: &[String]) -> Result<Vec<Option<String>>> {
+    std::thread::scope(|scope| {
+        let shares = paths.chunks(paths.len() / CONNECTIONS + 1);
+        let readers: Vec<_> = shares.map(|paths| scope.spawn(move || pipeline(lab, at, paths))).collect();
+        let found = readers.into_iter().map(|reader| reader.join().expect("it does not panic"));
+        Ok(found.collect::<Result<Vec<_>>>()?.concat())
+    })
+}
+
+fn pipeline(lab: &Lab, at: usize, paths: &[String]) -> Result<Vec<Option<String>>> {
     let mut stream = TcpStream::connect((lab.layout.host(at), 8080))?;
     let (mut lines, mut found) = (BufReader::new(stream.try_clone()?).lines(), Vec::new());
     for paths in paths.chunks(100) {

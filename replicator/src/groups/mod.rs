@@ -25,7 +25,6 @@ pub(crate) use self::front::Introduction;
 pub use self::mirrors::Mirrors;
 pub use self::standing::GroupStanding;
 pub(crate) use self::watchers::Watch;
-use crate::contact::Route;
 use crate::error::Error;
 use crate::net::Address;
 use crate::node::{Acting, Node};
@@ -159,12 +158,13 @@ impl Node {
         }
     }
 
-    /// Returns whether this node serves that group's record in time. One that is cut off serves what it has.
+    /// Returns whether this node serves that group's record in time. A mirror that is cut off gives no 404, so it
+    /// need not wait. A whole copy would, also while it only seeks another node.
     pub async fn await_served(&self, group: GroupId, index: u64, most: Duration) -> bool {
         match (self.ties.mirrors.link(group), self.ties.part(group)) {
             _ if group == self.own_group() && self.ties.has_own_table() => self.await_index(index, most).await,
             (Some(link), _) => link.await_index(index, most).await,
-            (None, Some(part)) => part.route() == Route::Nowhere || part.await_index(index, most).await,
+            (None, Some(part)) => part.await_index(index, most).await,
             (None, None) => true,
         }
     }
