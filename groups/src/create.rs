@@ -34,9 +34,8 @@ impl Errand {
         is_batch: bool,
     ) -> Result<Vec<u8>, Error> {
         let Some(attempt) = attempt else {
-            let mut outcomes: Vec<_> = links.iter().map(|link| link.as_ref().err().cloned().map(Err)).collect();
-            let orders = links.into_iter().enumerate().filter_map(|(at, link)| Some(self.order(at, link.ok()?, None)));
-            self.place(caller, orders.collect(), &mut outcomes).await?;
+            let (orders, mut outcomes) = self.orders(links, None);
+            self.place(caller, orders, &mut outcomes).await?;
             return (self.groups.render)(is_batch, outcomes.into_iter().flatten().collect());
         };
         let (slot, call) = (attempt.slot(), Call::CreateOnce { caller, attempt, links, is_batch });
@@ -65,10 +64,8 @@ impl Errand {
         if !attempt.is_guest && !reads.table.load().holds(attempt.slot()) {
             return Err(Error::Moved);
         }
-        let mut outcomes: Vec<_> = links.iter().map(|link| link.as_ref().err().cloned().map(Err)).collect();
-        let orders =
-            links.into_iter().enumerate().filter_map(|(at, link)| Some(self.order(at, link.ok()?, Some(&attempt))));
-        let (placed, minted): (Vec<_>, Vec<_>) = orders.partition(|order| order.slot.is_some());
+        let (orders, mut outcomes) = self.orders(links, Some(&attempt));
+        let (placed, minted): (Vec<_>, Vec<_>) = orders.into_iter().partition(|order| order.slot.is_some());
         self.place(caller, placed, &mut outcomes).await?;
         // The answer stands for a day, so it must hold no outage.
         if let Some(outage) = outcomes.iter().flatten().filter_map(|it| it.as_ref().err()).find(|it| it.is_outage()) {
@@ -93,9 +90,19 @@ impl Errand {
         self.write_in([], |changes| changes.once(attempt, finish)).await
     }
 
-    fn order(&self, at: usize, link: NewLink, attempt: Option<&Attempt>) -> Order {
-        let slot = link.slot(&self.groups.primary.reads().table.load());
-        Order { at, link, slot, part: attempt.zip(slot).map(|(attempt, slot)| attempt.part(at, slot)) }
+    /// One for each sound link. The outcomes start with the refusals of the rest.
+    fn orders(
+        &self,
+        links: Vec<Result<NewLink, Error>>,
+        attempt: Option<&Attempt>,
+    ) -> (Vec<Order>, Vec<Option<Outcome>>) {
+        let outcomes = links.iter().map(|link| link.as_ref().err().cloned().map(Err)).collect();
+        let view = self.groups.primary.reads().table.load();
+        let order = |at, link: NewLink| {
+            let slot = link.slot(&view);
+            Order { at, link, slot, part: attempt.zip(slot).map(|(attempt, slot)| attempt.part(at, slot)) }
+        };
+        (links.into_iter().enumerate().filter_map(|(at, link)| Some(order(at, link.ok()?))).collect(), outcomes)
     }
 
     /// Fills in the outcome of each order.

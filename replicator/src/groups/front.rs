@@ -1,7 +1,6 @@
 //! An edge that holds only chosen groups has no table of its own. Its upstream is only its way to a primary.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::Freshness;
@@ -9,16 +8,13 @@ use shunt_engine::groups::Map;
 use shunt_snapshot::Identity;
 use tokio::time::sleep;
 
+use super::link::{LATE, SILENCE};
 use crate::contact::Route;
+use crate::downstream::BEAT;
 use crate::error::Error;
 use crate::net::{Address, Request};
 use crate::node::Node;
 use crate::standing::Standing;
-
-const BEAT: Duration = Duration::from_millis(250);
-const SILENCE: Duration = Duration::from_millis(1500);
-/// An upstream that is this late is left, if another is not.
-const LATE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Introduction {
@@ -50,8 +46,7 @@ impl Node {
     /// Returns when another upstream may be better.
     async fn route_by(&self, address: &Address, has_choice: bool) -> Result<(), Error> {
         let (mut peer, start) = (self.peer(address), Instant::now());
-        let Introduction { identity, map } = peer.ask(&Request::Introduce, SILENCE).await?;
-        *self.ties.introduction.lock().expect("no holder panics") = Some((identity, map.map(Arc::new)));
+        self.ties.remember(peer.ask(&Request::Introduce, SILENCE).await?);
         loop {
             let above: Standing = peer.ask(&Request::Hello, SILENCE).await?;
             if above.runs.contains(&self.run) {

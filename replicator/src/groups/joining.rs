@@ -83,11 +83,11 @@ impl Node {
         let address = self.ties.config.join.as_ref().ok_or_else(no_address)?;
         // With no lineage, since that node may be of any group.
         let mut peer = Peer::new(address.clone(), Arc::clone(&self.trust), self.name.clone(), None);
-        let Introduction { identity, map } = peer.ask(&Request::Introduce, ANSWER_TIME).await?;
-        if self.identity().is_some_and(|own| own.mint_key != identity.mint_key) {
+        let introduction: Introduction = peer.ask(&Request::Introduce, ANSWER_TIME).await?;
+        if self.identity().is_some_and(|own| own.mint_key != introduction.identity.mint_key) {
             return Err(Error::Wrong(format!("{address} is of another cluster")));
         }
-        *self.ties.introduction.lock().expect("no holder panics") = Some((identity, map.map(Arc::new)));
+        self.ties.remember(introduction);
         Ok(())
     }
 

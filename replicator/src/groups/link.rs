@@ -18,14 +18,14 @@ use crate::net::{Address, Peer, Reply, Request, receive, send};
 use crate::standing::{EdgeStanding, Standing};
 
 /// Six beats.
-const SILENCE: Duration = Duration::from_millis(1500);
+pub(super) const SILENCE: Duration = Duration::from_millis(1500);
 /// How long visits and calls wait for another node of the group, once one is lost.
 const SEEKING: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(50);
 const AWAY_RETRY: Duration = Duration::from_millis(250);
 const REPORT: Duration = Duration::from_secs(1);
 /// A node that is this late is left for one that is not.
-const LATE: Duration = Duration::from_secs(2);
+pub(super) const LATE: Duration = Duration::from_secs(2);
 /// Further visits wait, and ask again.
 const MOST_ASKED: usize = 16 << 10;
 const MOST_IDLE_PEERS: usize = 256;

@@ -90,6 +90,10 @@ impl Ties {
         self.introduction.lock().expect("no holder panics").clone()
     }
 
+    fn remember(&self, Introduction { identity, map }: Introduction) {
+        *self.introduction.lock().expect("no holder panics") = Some((identity, map.map(Arc::new)));
+    }
+
     pub fn has_own_table(&self) -> bool {
         self.config.hold.is_none()
     }
