@@ -1,20 +1,25 @@
-//! Keeps a node's copy of the credentials: the ACME account, and the certificates that the primary has obtained.
+//! Keeps a node's copy of the credentials: the ACME account, the certificates that the primary has obtained, and the
+//! keys of session tickets.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use shunt_engine::FeatureLevel;
 use shunt_groups::net::ClusterNode;
 use shunt_primary::Credential;
+use shunt_runtime::unix_now;
 use shunt_snapshot::{ChecksummedFile, Directory};
 
 use crate::acme::thumbprint_of;
 use crate::certificate::Certificate;
 use crate::error::Error;
 use crate::resolver::Certificates;
+use crate::tickets;
 
-/// The name of the ACME account's credential. Every other credential is a certificate, under the name of its host.
+/// Every credential but these two is a certificate, under the name of its host.
 pub(crate) const ACCOUNT: &str = "@account";
+const TICKET_KEYS: &str = "@tickets";
 
 const CACHE_FORMAT: ChecksummedFile = ChecksummedFile { magic: *b"shuntcrt", version: 1 };
 const CACHE_FOLDER: &str = "certificates";
@@ -83,6 +88,19 @@ impl CredentialSync {
         Ok(())
     }
 
+    /// Makes a new key for session tickets if this is the primary and one is due. Returns whether it did.
+    pub async fn rotate_ticket_keys(&self, node: &ClusterNode) -> Result<bool, Error> {
+        // The first release would take the credential for a certificate.
+        let is_allowed =
+            node.first_primary().is_some_and(|primary| primary.reads().table.load().level() >= FeatureLevel::SECOND);
+        let stored = self.values.get(TICKET_KEYS).map_or("", String::as_str);
+        let Some(rotated) = is_allowed.then(|| tickets::rotated(stored, unix_now())).flatten() else {
+            return Ok(false);
+        };
+        node.credential_store().set_credential(TICKET_KEYS.into(), rotated).await?;
+        Ok(true)
+    }
+
     fn apply_page(&mut self, page: &[Credential]) {
         self.apply(page.iter().map(|credential| (credential.name.clone(), credential.value.clone())));
         self.edition = page.last().map_or(self.edition, |last| last.edition);
@@ -94,6 +112,8 @@ impl CredentialSync {
         for (name, value) in values {
             if name == ACCOUNT {
                 self.certificates.acme_thumbprint().store(thumbprint_of(&value).map(Arc::new));
+            } else if name == TICKET_KEYS {
+                self.certificates.ticket_keys.set(&value);
             } else if value.is_empty() {
                 issued.remove(&name);
             } else {

@@ -37,11 +37,14 @@ impl CertificateManager {
         node: &Arc<ClusterNode>,
         data: &Path,
         acme: Option<AcmeConfig>,
+        has_tls_port: bool,
     ) -> Result<Self, Error> {
         let certificates = Arc::clone(certificates);
         let mut follower = LogFollower {
             node: Arc::clone(node),
             sync: CredentialSync::open(Arc::clone(&certificates), node, data)?,
+            // Any other node may have such a port.
+            needs_ticket_keys: has_tls_port || node.has_others(),
             issuer: acme.map(|acme| Issuer::new(acme, Arc::clone(&certificates))),
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(Error::Thread)?;
@@ -98,6 +101,7 @@ async fn watch_files(certificates: &Certificates) {
 struct LogFollower {
     node: Arc<ClusterNode>,
     sync: CredentialSync,
+    needs_ticket_keys: bool,
     issuer: Option<Issuer>,
 }
 
@@ -126,9 +130,12 @@ impl LogFollower {
         }
     }
 
-    /// Returns whether the issuer tried to change something.
+    /// Returns whether it tried to change something.
     async fn step(&mut self) -> Result<bool, Error> {
         self.sync.catch_up(&self.node).await?;
+        if self.needs_ticket_keys && self.sync.rotate_ticket_keys(&self.node).await? {
+            return Ok(true);
+        }
         match &mut self.issuer {
             Some(issuer) => issuer.step(&self.node, self.sync.account()).await,
             None => Ok(false),

@@ -9,12 +9,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
-use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, ServerSessionMemoryCache};
 use rustls::sign::CertifiedKey;
 
 use crate::certificate::Certificate;
 use crate::error::Error;
 use crate::files::CertificateFiles;
+use crate::tickets::{TicketKeys, Ticketer};
+
+/// The sessions that are kept for early data. Each takes about 300 bytes, and the oldest goes first.
+const KEPT_SESSIONS: usize = 100_000;
+/// It has room for a browser's request, and stays within what a client may send during a handshake.
+const EARLY_DATA_BYTES: u32 = 8192;
 
 /// All the certificates that a node has.
 #[derive(Default)]
@@ -25,7 +31,18 @@ pub struct Certificates {
     pub(crate) issued: ArcSwap<HashMap<String, Certificate>>,
     pub(crate) acme_failures: AtomicU64,
     pub(crate) acme_failing_domains: AtomicU64,
+    pub(crate) ticket_keys: Arc<TicketKeys>,
     thumbprint: Arc<ArcSwapOption<String>>,
+}
+
+/// How a returning client skips the full handshake.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resumption {
+    Off,
+    /// Its ticket holds the session, and works on every node.
+    Shared,
+    /// Its ticket names a session that this process keeps and gives out once, so early data cannot be replayed.
+    EarlyData,
 }
 
 /// The certificates from the operator's files.
@@ -70,18 +87,31 @@ impl Certificates {
         Ok(())
     }
 
-    /// Each call makes new keys for session tickets. All who share the result can resume each other's sessions.
-    pub fn server_config(self: &Arc<Self>, resumes: bool) -> Result<Arc<ServerConfig>, rustls::Error> {
+    pub fn server_config(
+        self: &Arc<Self>,
+        resumption: Resumption,
+        offers_http2: bool,
+    ) -> Result<Arc<ServerConfig>, rustls::Error> {
         let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
         let mut config = builder.with_cert_resolver(Arc::clone(self) as _);
         config.session_storage = Arc::new(NoServerSessionStorage {});
-        if resumes {
-            config.ticketer = aws_lc_rs::Ticketer::new()?;
+        match resumption {
+            Resumption::Off => {}
+            Resumption::Shared => {
+                config.ticketer =
+                    Arc::new(Ticketer { shared: Arc::clone(&self.ticket_keys), own: aws_lc_rs::Ticketer::new()? });
+            }
+            Resumption::EarlyData => {
+                config.session_storage = ServerSessionMemoryCache::new(KEPT_SESSIONS);
+                config.max_early_data_size = EARLY_DATA_BYTES;
+                config.send_half_rtt_data = true;
+            }
         }
         // A visitor seldom needs a second connection at once.
-        config.send_tls13_tickets = resumes.into();
-        config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        config.send_tls13_tickets = (resumption != Resumption::Off).into();
+        let protocols = offers_http2.then_some("h2").into_iter().chain(["http/1.1", "http/1.0"]);
+        config.alpn_protocols = protocols.map(Vec::from).collect();
         Ok(Arc::new(config))
     }
 

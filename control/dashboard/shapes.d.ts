@@ -7,7 +7,20 @@ export interface Me {
   account: Account | null;
   scope: Scope;
   key_id: string | null;
+  person: string | null;
   monthly_quota: number | null;
+  /** A node that has lost its primary cannot tell. */
+  server?: { base_url: string; base_host_isolated: boolean; counts_clicks: boolean; counts_countries: boolean };
+}
+
+export interface Person {
+  id: string;
+  name: string;
+  account: string;
+  scope: Scope;
+  signed_in_at: string;
+  sign_ins: number;
+  expires_at: string | null;
 }
 
 export interface Account {
@@ -87,6 +100,7 @@ export interface EarlierLink {
   revision: string;
   changed_at: string;
   changed_by: string;
+  person: string | null;
   action: string;
   link: Link;
 }
@@ -95,6 +109,7 @@ export interface Change {
   id: string;
   at: string;
   account: string;
+  person: string | null;
   action: string;
   subject: string;
   detail: string;
@@ -199,6 +214,7 @@ export interface Rule {
 export interface AuditEntry {
   at: string;
   account: string;
+  person: string | null;
   address: string | null;
   action: string;
   subjects: string[];

@@ -8,6 +8,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use shunt_primary::{Rate, Reads};
 use shunt_service::cluster::Cluster;
+use shunt_service::sign_in::SignInConfig;
 use shunt_service::{Context, Service};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -24,6 +25,16 @@ pub struct ApiConfig {
     pub base_url: BaseUrl,
     /// The rate of wrong keys from one address. Past it a wrong key gets 429 in place of 401. A valid key is never held back.
     pub failed_key_rate: Rate,
+    /// It is `None` if there is no identity provider.
+    pub sign_in: Option<Arc<SignInConfig>>,
+    pub counting: Counting,
+}
+
+/// What this node's redirect port counts.
+#[derive(Clone, Copy)]
+pub struct Counting {
+    pub clicks: bool,
+    pub countries: bool,
 }
 
 /// Holds the API's state while the data is open. An edge never has it.
@@ -38,6 +49,8 @@ pub(crate) struct ApiState {
     pub cluster: Option<Cluster>,
     pub base_url: BaseUrl,
     pub authenticator: Authenticator,
+    pub sign_in: Option<Arc<SignInConfig>>,
+    pub counting: Counting,
     batch_bytes: Semaphore,
 }
 
@@ -55,6 +68,8 @@ impl Api {
             cluster: config.cluster,
             base_url: config.base_url,
             authenticator: Authenticator::new(config.failed_key_rate),
+            sign_in: config.sign_in,
+            counting: config.counting,
             batch_bytes: Semaphore::new(BATCH_BYTES_IN_FLIGHT),
         })));
         ApiGuard(self.clone())

@@ -11,6 +11,7 @@ use shunt_runtime::panics;
 use shunt_service::cluster::{Cluster, ConfigOwnerSearch, Destination, EdgeReport, WrittenRecords};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::api::is_for_signing_in;
 use crate::app::{Api, App};
 use crate::auth::{AdminKeys, Client, bearer};
 use crate::cors::Cors;
@@ -68,7 +69,9 @@ impl Dispatcher {
         if self.keys.accept(headers) || peer == Peer::Node && ForwardedCaller::read(headers).client.is_admin {
             return Some(Owner::Trusted);
         }
-        bearer(headers).filter(|_| needs_key(request)).map(|key| Owner::Key(xxh3_64(key.as_bytes())))
+        bearer(headers)
+            .filter(|_| is_for_api(request) && !is_for_signing_in(request.uri().path()))
+            .map(|key| Owner::Key(xxh3_64(key.as_bytes())))
     }
 
     async fn route(&self, peer: Peer, request: Request<RequestBody>) -> Response {
@@ -78,7 +81,7 @@ impl Dispatcher {
         {
             return problem.into_response();
         }
-        if !needs_key(&request) {
+        if !is_for_api(&request) {
             return self.routes.answer_public(request).await;
         }
         let caller = self.identify(peer, &request);
@@ -227,7 +230,7 @@ impl Dispatcher {
     }
 }
 
-fn needs_key<B>(request: &Request<B>) -> bool {
+fn is_for_api<B>(request: &Request<B>) -> bool {
     request.uri().path().starts_with("/v1/")
 }
 

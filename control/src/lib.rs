@@ -20,7 +20,7 @@ mod short_url;
 mod usage;
 
 pub use api::{LoggedClicks, stored_answer_renderer};
-pub use app::{Api, ApiConfig, ApiGuard};
+pub use app::{Api, ApiConfig, ApiGuard, Counting};
 pub use auth::AdminKeys;
 pub use monitoring::ServerMetrics;
 pub use port::{Control, ControlConfig, TlsListener};

@@ -21,6 +21,7 @@ struct Document;
 
 pub(crate) static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
     let mut document = OpenApiRouter::with_openapi(Document::openapi()).merge(api::routes()).into_openapi();
+    document.merge(api::sign_in_routes().into_openapi());
     document.merge(monitoring::routes().into_openapi());
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
@@ -50,7 +51,8 @@ fn add_what_all_share(path: &str, operation: &mut Operation) {
     let problem =
         ResponseBuilder::new().description("A problem document").content(Problem::MEDIA_TYPE, content).build();
     operation.responses.responses.extend(["4XX", "5XX"].map(|range| (range.into(), problem.clone().into())));
-    operation.security = path.starts_with("/v1/").then(|| vec![SecurityRequirement::new("key", [""; 0])]);
+    let needs_key = path.starts_with("/v1/") && !api::is_for_signing_in(path);
+    operation.security = needs_key.then(|| vec![SecurityRequirement::new("key", [""; 0])]);
     for parameter in operation.parameters.iter_mut().flatten() {
         if parameter.required == Required::False && parameter.parameter_in == ParameterIn::Query {
             // utoipa has no field for this keyword.

@@ -18,6 +18,7 @@ use crate::{api, dashboard, openapi};
 pub(crate) struct Routes {
     /// The routes under `/v1`, which need a key and the open data.
     keyed: Router,
+    sign_in: Router,
     /// The routes that every node answers for itself, with no key.
     public: Router,
 }
@@ -29,6 +30,7 @@ impl Routes {
             Router::from(monitoring::routes()).route("/openapi.json", get(document)).merge(dashboard::routes());
         Self {
             keyed: with_fallbacks(api::routes().into()).with_state(()),
+            sign_in: with_fallbacks(api::sign_in_routes().into()).with_state(()),
             public: with_fallbacks(public).with_state(monitor),
         }
     }
@@ -39,6 +41,11 @@ impl Routes {
 
     /// This stands in for layers of the router, each of which would box every request once more.
     pub async fn answer_keyed(&self, app: &App, client: Client, mut request: Request<RequestBody>) -> Response {
+        if api::is_for_signing_in(request.uri().path()) {
+            request.extensions_mut().insert(client);
+            request.extensions_mut().insert(app.clone());
+            return call(&self.sign_in, request).await;
+        }
         if let Err(problem) = disambiguate_batch(&mut request).and_then(|()| escape_file_path(&mut request)) {
             return problem.into_response();
         }

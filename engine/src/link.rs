@@ -187,7 +187,7 @@ impl Target {
         &self.0
     }
 
-    /// Whether a visitor sent here would ask for `key` again.
+    /// Whether a visitor sent here would ask for `key` again, if its port leads to the same server.
     pub fn leads_back_to(&self, key: &Key) -> bool {
         if key.host.is_none() && !self.0.starts_with('/') {
             return false;
@@ -200,6 +200,11 @@ impl Target {
         let query = parts.query.filter(|_| key.code.as_str().contains('?'));
         let address = &self.0[parts.origin.len()..][..parts.path.len() + query.map_or(0, |query| 1 + query.len())];
         same_host && Code::from_path(address).as_ref() == Ok(&key.code)
+    }
+
+    /// Returns the port, unless it is that of HTTP or HTTPS. Another server may listen there.
+    pub fn unusual_port(&self) -> Option<u16> {
+        UrlParts::of(self.0.as_bytes()).unusual_port()
     }
 
     /// Returns the host as it is spelt, without its port. A relative target has none.

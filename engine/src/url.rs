@@ -26,6 +26,13 @@ impl<'a> UrlParts<'a> {
     pub fn authority(&self) -> Option<&'a [u8]> {
         self.origin.rsplit(|byte| matches!(byte, b'/' | b'@')).next().filter(|_| !self.origin.is_empty())
     }
+
+    /// Returns the port, unless it is that of HTTP or HTTPS.
+    pub fn unusual_port(&self) -> Option<u16> {
+        let authority = self.authority()?;
+        let digits = &authority[memchr::memrchr(b':', authority)? + 1..];
+        str::from_utf8(digits).ok()?.parse().ok().filter(|port| ![80, 443].contains(port))
+    }
 }
 
 /// Returns the text before the first `delimiter`, and the text after it if there is one.

@@ -66,6 +66,7 @@ pub enum CallKind {
     ChangeLinks,
     MissDetails,
     FindFirstStates,
+    CountHostless,
 }
 
 /// A call in the form in which it is sent. Cloning it copies nothing.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Refusal};
 
-/// The id of an account, an API key or a webhook. It is random, so it tells nothing of how many there are.
+/// The id of an account, an API key, a person or a webhook. It is random, so it tells nothing of how many there are.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Id(pub(crate) u64);
 
@@ -20,7 +20,12 @@ impl Id {
     pub(crate) const ERASED: Self = Self(u64::MAX);
 
     pub(crate) fn random() -> Self {
-        Self(u64::from_le_bytes(random_bytes()).clamp(1, u64::MAX - 1))
+        Self::from_bytes(random_bytes())
+    }
+
+    /// The result is neither of the two ids that have a meaning.
+    pub(crate) fn from_bytes(bytes: [u8; 8]) -> Self {
+        Self(u64::from_le_bytes(bytes).clamp(1, u64::MAX - 1))
     }
 }
 
@@ -30,7 +35,7 @@ impl From<Id> for u64 {
     }
 }
 
-pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the kernel's generator does not fail once the system is up");
     bytes
@@ -64,7 +69,7 @@ pub enum Scope {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
     pub account: Id,
-    /// It is `None` for the admin key, and for shunt itself.
+    /// The id of an API key or of a person. It is `None` for the admin key, and for shunt itself.
     pub key: Option<Id>,
     pub scope: Scope,
     /// It is `None` for shunt itself, and for a command on the data directory.

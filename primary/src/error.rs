@@ -77,6 +77,7 @@ pub enum Resource {
     File,
     Key,
     Link,
+    Person,
     Plan,
     Route,
     Rule,
@@ -226,6 +227,7 @@ impl fmt::Display for Resource {
             Self::Route => "route",
             Self::Rule => "rule",
             Self::Ruleset => "ruleset",
+            Self::Person => "person",
             Self::Webhook => "webhook",
         })
     }

@@ -18,10 +18,41 @@ pub fn read_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T,
     T::deserialize(ValueReader(Value::Object(object))).map_err(|error| match error {
         ReadError::Missing(name) => Error::invalid(name, "is required"),
         ReadError::Unknown(name) => Error::invalid(&name, "is not a known field"),
-        ReadError::Wrong { member, cause } => {
-            Error::invalid(member.as_deref().unwrap_or("body"), format!("is wrong: {:.200}", cause.to_string()))
-        }
+        ReadError::Wrong { member, cause } => Error::invalid(member.as_deref().unwrap_or("body"), plain_words(cause)),
     })
+}
+
+/// Words serde's complaint about a value for people, to follow the value's name. serde itself names Rust's types.
+pub fn plain_words(cause: impl Display) -> String {
+    let cause = cause.to_string();
+    let wrong_value = cause.strip_prefix("invalid type: ").or(cause.strip_prefix("invalid value: "));
+    let Some((found, expected)) = wrong_value.and_then(|rest| rest.rsplit_once(", expected ")) else {
+        return format!("is wrong: {:.200}", cause.replace("unknown variant", "unknown value"));
+    };
+    let expected = expected.split(" at line ").next().unwrap_or_default();
+    let lowest = u8::from(expected.starts_with("a nonzero"));
+    let expected = match expected.trim_start_matches("a nonzero ") {
+        "u8" => format!("a whole number from {lowest} to {}", u8::MAX),
+        "u16" => format!("a whole number from {lowest} to {}", u16::MAX),
+        "u32" => format!("a whole number from {lowest} to {}", u32::MAX),
+        "u64" | "usize" => format!("a whole number of at least {lowest}"),
+        "i32" | "i64" => "a whole number".into(),
+        "f32" | "f64" => "a number".into(),
+        "a boolean" => "true or false".into(),
+        "a sequence" => "a list".into(),
+        other if other == "a map" || other.starts_with("struct ") => "an object".into(),
+        other if other.starts_with("enum ") => "one of its names".into(),
+        other => other.into(),
+    };
+    let found = match found {
+        "sequence" => "a list",
+        "map" => "an object",
+        scalar => ["integer ", "floating point ", "boolean ", "string "]
+            .iter()
+            .find_map(|kind| scalar.strip_prefix(kind))
+            .unwrap_or(scalar),
+    };
+    format!("must be {expected}, and not {found:.100}")
 }
 
 /// Takes only an object, where a derived `Deserialize` would also take an array of the members.
@@ -228,12 +259,12 @@ mod tests {
         for (value, message) in [
             (json!({}), "`size` is required"),
             (json!({"size": 1, "sise": 2}), "`sise` is not a known field"),
-            (json!({"size": null}), "`size` is wrong: invalid type: null, expected u8"),
-            (json!({"size": [1]}), "`size` is wrong: invalid type: sequence, expected u8"),
+            (json!({"size": null}), "`size` must be a whole number from 0 to 255, and not null"),
+            (json!({"size": [1]}), "`size` must be a whole number from 0 to 255, and not a list"),
             (json!({"size": 1, "children": [{}]}), "`size` is required"),
             (
                 json!({"size": 1, "children": [{"size": 300}]}),
-                "`children` is wrong: invalid value: integer `300`, expected u8",
+                "`children` must be a whole number from 0 to 255, and not `300`",
             ),
         ] {
             assert_eq!(read(value), Err(message.to_owned()));

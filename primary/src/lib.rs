@@ -43,14 +43,14 @@ mod writer;
 
 pub use accounts::{Account, AccountEdit, ApiKey, Plan, Rate, Session};
 pub use audit::{AuditEntry, AuditFilter};
-pub use caller::{Caller, Id, Scope};
+pub use caller::{Caller, Id, Scope, random_bytes};
 pub use changes::{Changes, NoHooks, SharedRules, SlotWrite, WriteHooks, require_second_level};
 pub use checkpointer::Checkpointer;
 pub use credentials::Credential;
 pub use error::{ConsensusError, Error, Refusal, Resource, RoutingError, StorageError, Unavailable, WriteOutcome};
 pub use idempotency::IdempotentRequest;
 pub use jobs::{BackgroundJobs, RunningJobs, is_erased, rules_are_applied};
-pub use json::{Object, present, read_object, rfc_3339};
+pub use json::{Object, plain_words, present, read_object, rfc_3339};
 pub use level::OutdatedEdges;
 pub use links::{
     CountedLinks, CreatedLink, Details, Edit, EditRequest, FormerAnswer, ImportBatch, ImportDetails, ImportRow,

@@ -16,6 +16,8 @@ pub enum Next {
     Turn,
     /// Do the same once [`Protocol::wakeups`] says that the token is ready.
     Park(WaitToken),
+    /// Wait for bytes, and call [`Connection::wake`] after each event of [`Protocol::wakeups`], and once before.
+    Watch,
     /// Shut the writing side, then call [`Connection::start_lingering`].
     Shutdown,
     Close,
@@ -112,6 +114,16 @@ impl<S> Connection<S> {
         !matches!(self.phase, Phase::Open(Then::Close | Then::Linger) | Phase::Lingering)
     }
 
+    /// Returns whether it was watching for an event that has come, and so wants a turn now.
+    pub fn wake<P: Protocol>(&mut self, context: &Context<P>) -> bool {
+        let Phase::Open(Then::Watch(token)) = self.phase else { return false };
+        let is_woken = !self.peer_finished && context.protocol.wakeups().is_none_or(|wakeups| wakeups.is_ready(token));
+        if is_woken {
+            self.phase = Phase::Open(Then::Yield);
+        }
+        is_woken
+    }
+
     /// The client has shut its writing side. What it asked is still answered.
     pub fn finish_input(&mut self) {
         self.peer_finished = true;
@@ -149,6 +161,8 @@ impl<S> Connection<S> {
         match self.phase {
             Phase::Open(Then::Yield) => Next::Turn,
             Phase::Open(Then::Park(token)) => Next::Park(token),
+            Phase::Open(Then::Watch(token)) if self.peer_finished => Next::Park(token),
+            Phase::Open(Then::Watch(_)) => Next::Watch,
             Phase::Open(Then::Close) => Next::Close,
             _ if self.peer_finished => Next::Close,
             Phase::Open(Then::Linger) => Next::Shutdown,
@@ -170,7 +184,7 @@ impl<S> Connection<S> {
             _ if !self.unsent.is_empty() => context.idle_ms,
             Phase::Open(Then::Idle) => context.idle_ms,
             // The client is waiting for the server, so a crowd does not shorten its time.
-            Phase::Open(Then::Park(_)) => return context.now_ms >= self.since_ms + context.idle_ms,
+            Phase::Open(Then::Park(_) | Then::Watch(_)) => return context.now_ms >= self.since_ms + context.idle_ms,
             Phase::Lingering => LINGER_MS,
             _ => context.head_ms,
         };

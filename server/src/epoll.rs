@@ -22,7 +22,7 @@ use crate::listener::{self, Listener};
 use crate::pacer::Pacer;
 use crate::parked::Parked;
 use crate::protocol::{Arrival, Protocol};
-use crate::time::Now;
+use crate::time::{Now, thread_cpu_us};
 use crate::wait::Wakeups;
 
 const EVENTS: usize = 256;
@@ -37,6 +37,8 @@ struct Socket<S> {
     connection: Connection<S>,
     /// This is `None` until the socket has to wait, which a connection for one request never does.
     interest: Option<EventFlags>,
+    /// Whether it is among the parked that go on reading.
+    is_watching: bool,
     last_window: u32,
 }
 
@@ -107,7 +109,7 @@ impl<P: Protocol> Worker<P> {
             self.context.begin_round(now);
             let reads = self.round(&events);
             self.context.protocol.end_round(self.sockets.len(), Now::read);
-            let wanted = self.pacer.wanted(now.monotonic_us);
+            let wanted = self.pacer.wanted(now.monotonic_us, thread_cpu_us);
             if wanted.is_some_and(|wanted| reads < wanted as usize) && self.turns.is_empty() {
                 std::thread::sleep(self.batch_wait);
             }
@@ -118,6 +120,9 @@ impl<P: Protocol> Worker<P> {
     fn round(&mut self, events: &[Event]) -> usize {
         let mut waiting_listeners = ArrayVec::<usize, LISTENERS>::new();
         self.parked.release(self.context.protocol.wakeups(), &mut self.turns);
+        if let Some(ids) = self.parked.take_watching(self.context.protocol.wakeups()) {
+            self.wake_watching(ids);
+        }
         let waiting_turns = self.turns.len();
         for event in events {
             match event.data.u64() {
@@ -155,6 +160,17 @@ impl<P: Protocol> Worker<P> {
         reads
     }
 
+    #[cold]
+    fn wake_watching(&mut self, ids: Vec<usize>) {
+        for id in ids {
+            let Some(socket) = self.sockets.get_mut(id) else { continue };
+            // One that has gone on to something else is queued for that already.
+            if std::mem::take(&mut socket.is_watching) && socket.connection.next() == Next::Watch {
+                self.advance(id);
+            }
+        }
+    }
+
     fn handle_ready(&mut self, id: usize) {
         let socket = &mut self.sockets[id];
         match socket.connection.next() {
@@ -162,7 +178,7 @@ impl<P: Protocol> Worker<P> {
                 self.output.extend_from_slice(socket.connection.unsent());
                 self.write_and_advance(id);
             }
-            Next::Read => self.readable.push(id),
+            Next::Read | Next::Watch => self.readable.push(id),
             // Its event would come again at once, for as long as it is parked.
             Next::Park(_) => _ = socket.interest.take_if(|_| epoll::delete(&self.epoll, &socket.fd).is_ok()),
             Next::Turn | Next::Shutdown | Next::Close => {}
@@ -179,7 +195,13 @@ impl<P: Protocol> Worker<P> {
                 Ok((fd, peer)) => {
                     let connection =
                         Connection::new(&self.context, Arrival { peer: listener::ip_of(peer), port: kind });
-                    self.readable.push(self.sockets.insert(Socket { fd, connection, interest: None, last_window: 0 }));
+                    self.readable.push(self.sockets.insert(Socket {
+                        fd,
+                        connection,
+                        interest: None,
+                        is_watching: false,
+                        last_window: 0,
+                    }));
                 }
                 Err(Errno::AGAIN) => return,
                 Err(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) => return self.set_accepting(false),
@@ -258,6 +280,11 @@ impl<P: Protocol> Worker<P> {
         let socket = &mut self.sockets[id];
         let interest = match socket.connection.next() {
             Next::Read => EventFlags::IN,
+            Next::Watch if socket.connection.wake(&self.context) => return self.turns.push_back(id),
+            Next::Watch => {
+                self.parked.watch(id, &mut socket.is_watching);
+                EventFlags::IN
+            }
             Next::Write => EventFlags::OUT,
             Next::Turn => return self.turns.push_back(id),
             Next::Park(token) => return self.parked.push(id, token, self.context.protocol.wakeups(), &mut self.turns),

@@ -1,8 +1,8 @@
 //! The redirect port: one worker thread for each core, each with its own listeners.
 //!
-//! [`Redirects`] turns request bytes into answer bytes, and a [`Wire`] puts TLS and the PROXY protocol around that. A
-//! [`Connection`] adds buffering and deadlines to any such [`Protocol`]. None of them does I/O or owns a clock: two
-//! thin drivers, io_uring and epoll, move the bytes.
+//! [`Redirects`] turns request bytes into answer bytes. [`Http2`] puts the second version of HTTP around that, and a
+//! [`Wire`] TLS and the PROXY protocol. A [`Connection`] adds buffering and deadlines to any such [`Protocol`]. None of
+//! them does I/O or owns a clock: two thin drivers, io_uring and epoll, move the bytes.
 //!
 //! A worker never blocks. A visit that cannot be answered yet is parked on a token from [`wait`], and the drivers do
 //! not know why. Links that are not in the node's own table are found through a [`Router`], which the caller supplies.
@@ -14,6 +14,7 @@ mod connection;
 mod context;
 mod epoll;
 mod http;
+mod http2;
 pub mod limits;
 mod listener;
 pub mod meter;
@@ -34,6 +35,7 @@ pub use admission::{Admission, AdmissionQueue, AdmissionRequest, Guess};
 pub use connection::{Connection, Next};
 pub use context::{Context, Timeouts};
 pub use http::{BasePath, DisabledBy, Explanation, Pages, PagesError, Redirects, Setup, Source, VisitorData};
+pub use http2::Http2;
 pub use listener::Port;
 pub use pager::Pager;
 pub use protocol::{Arrival, Drain, PortKind, Progress, Protocol, Then};

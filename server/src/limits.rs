@@ -23,14 +23,25 @@ pub const PROXY_HEADER_BYTES: usize = 4096;
 /// The most that a client may send before its TLS handshake is over. Browsers send under 3 KB.
 pub const HANDSHAKE_BYTES: usize = 16 * 1024;
 
+/// The most streams of an HTTP/2 connection that may wait at once. A further one is refused, and may be sent again.
+pub const HTTP2_STREAMS: usize = 128;
+/// The same holds once its waiting streams take this much memory.
+pub const HTTP2_HELD_BYTES: usize = 1024 * 1024;
+/// The largest compressed head. It leaves room to answer 431, and a larger one ends the connection.
+pub const HTTP2_BLOCK_BYTES: usize = 2 * HEAD_BYTES;
+/// The most frames that a head may take after its first. More end the connection.
+pub const HTTP2_CONTINUATIONS: usize = 16;
+/// The most frames in a burst that ask for no answer, such as pings and resets. More end the connection.
+pub const HTTP2_SPARE_FRAMES: u32 = 1000;
 /// The largest page that an operator may supply. It is no larger than the largest redirect.
 pub const PAGE_BYTES: usize = 64 * 1024;
 
 /// Once a connection's answers reach this size, the other connections get their turn.
 pub const TURN_BYTES: usize = 32 * 1024;
 
-/// The spare capacity that a turn needs: its share, then the largest answer with its added headers, and what TLS adds.
-pub const TURN_ROOM_BYTES: usize = TURN_BYTES + LOCATION_ROOM_BYTES + ADDED_HEADER_BYTES + 4096;
+/// The spare capacity that a turn needs: its share, a second one that HTTP/2 may have begun within the first, then the
+/// largest answer with its added headers, and what TLS adds.
+pub const TURN_ROOM_BYTES: usize = 2 * TURN_BYTES + LOCATION_ROOM_BYTES + ADDED_HEADER_BYTES + 4096;
 
 /// The buffer for all the answers of one round.
 pub(crate) const OUTPUT_BYTES: usize = 1024 * 1024;

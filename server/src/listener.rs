@@ -15,6 +15,8 @@ use crate::protocol::PortKind;
 
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
+/// Past this many unfinished handshakes that have brought a request, further clients get an ordinary one.
+const FAST_OPEN_QUEUE: i32 = 4096;
 /// The kernel frees a killed process's ring, and the port with it, some time after the process has gone.
 const RING_TEARDOWN: Duration = Duration::from_secs(2);
 
@@ -48,6 +50,12 @@ impl Port {
         Ok(Self { address: address_of(&sockets[0])?, kind, sockets })
     }
 
+    /// Lets a returning client send its request with its first packet, where `net.ipv4.tcp_fastopen` allows that.
+    pub fn set_fast_open(&self, is_enabled: bool) {
+        let waiting = if is_enabled { FAST_OPEN_QUEUE } else { 0 };
+        self.sockets.iter().for_each(|socket| set_tcp_option(socket, libc::TCP_FASTOPEN, waiting));
+    }
+
     /// Adds sockets until each worker can have its own.
     pub fn widen(&mut self, workers: usize) -> io::Result<()> {
         let only_v6 = self.address.is_ipv6() && sockopt::ipv6_v6only(&self.sockets[0])?;
@@ -65,6 +73,11 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// Asks for the connections whose packets arrive on this core, or with `None` for an even share of all.
+    pub fn steer(&self, core: Option<usize>) {
+        _ = sockopt::set_socket_incoming_cpu(&self.socket, core.map_or(u32::MAX, |core| core as u32));
+    }
+
     pub fn has_waiting(&self) -> bool {
         poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use crate::time::Now;
 
-pub const STATUSES: [u16; 21] =
-    [200, 204, 301, 302, 303, 307, 308, 400, 401, 403, 404, 405, 406, 410, 414, 429, 431, 451, 500, 503, 505];
+pub const STATUSES: [u16; 22] =
+    [200, 204, 301, 302, 303, 307, 308, 400, 401, 403, 404, 405, 406, 410, 414, 425, 429, 431, 451, 500, 503, 505];
 /// The upper bounds of all but the last bucket of [`Readings::durations`].
 pub const DURATION_BOUNDS_US: [u64; 11] = [50, 100, 250, 500, 1000, 2500, 5000, 10_000, 50_000, 250_000, 1_000_000];
 const ROUNDS_PER_SAMPLE: u32 = 8;
@@ -56,6 +56,9 @@ pub struct Meter {
     pub(crate) full_handshakes: Counter,
     pub(crate) resumed_handshakes: Counter,
     pub(crate) failed_handshakes: Counter,
+    pub(crate) early_data: Counter,
+    pub(crate) http2_connections: Counter,
+    pub(crate) http2_errors: Counter,
     pub(crate) unlogged: Counter,
     pub(crate) cold_pages: Counter,
     connections: AtomicU64,
@@ -119,6 +122,11 @@ pub struct Readings {
     pub full_handshakes: u64,
     pub resumed_handshakes: u64,
     pub failed_handshakes: u64,
+    /// Handshakes whose early data was accepted.
+    pub early_data: u64,
+    pub http2_connections: u64,
+    /// Those that were ended because the client broke the protocol or a limit.
+    pub http2_errors: u64,
     /// Answers for which the access log had no room, in memory or on disk.
     pub unlogged: u64,
     /// Pages of the table that visits have waited for.
@@ -143,6 +151,9 @@ impl Meters {
             full_handshakes: sum(&|meter| &meter.full_handshakes),
             resumed_handshakes: sum(&|meter| &meter.resumed_handshakes),
             failed_handshakes: sum(&|meter| &meter.failed_handshakes),
+            early_data: sum(&|meter| &meter.early_data),
+            http2_connections: sum(&|meter| &meter.http2_connections),
+            http2_errors: sum(&|meter| &meter.http2_errors),
             unlogged: sum(&|meter| &meter.unlogged),
             cold_pages: sum(&|meter| &meter.cold_pages),
         }

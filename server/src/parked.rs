@@ -13,13 +13,23 @@ pub(crate) struct Parked {
     /// These become ready in order, so only the first needs a check.
     ordered: VecDeque<Waiter>,
     unordered: Vec<Waiter>,
-    /// The count of notifications when the unordered ones were last checked.
-    notifications: u64,
+    /// The count of events when the unordered ones were last checked.
+    events: u32,
+    /// These go on reading while they wait. An id may be that of a socket that has closed since.
+    watching: Vec<usize>,
+    /// The count of events when those were last woken.
+    watched_events: u32,
 }
 
 impl Parked {
     pub fn with_capacity(sockets: usize) -> Self {
-        Self { ordered: VecDeque::with_capacity(sockets), unordered: Vec::with_capacity(sockets), notifications: 0 }
+        Self {
+            ordered: VecDeque::with_capacity(sockets),
+            unordered: Vec::with_capacity(sockets),
+            events: 0,
+            watching: Vec::new(),
+            watched_events: 0,
+        }
     }
 
     /// Parks a socket, or adds it to `turns` if its token is ready already.
@@ -44,12 +54,26 @@ impl Parked {
         if self.unordered.is_empty() {
             return;
         }
-        let notifications = wakeups.notifications();
-        if notifications != self.notifications {
-            self.notifications = notifications;
+        let events = wakeups.events();
+        if events != self.events {
+            self.events = events;
             let ready = self.unordered.extract_if(.., |waiter| wakeups.is_ready(waiter.token));
             turns.extend(ready.map(|waiter| waiter.socket));
         }
+    }
+
+    /// Makes [`Self::take_watching`] return the socket after the next event. `is_listed` belongs to the socket.
+    pub fn watch(&mut self, socket: usize, is_listed: &mut bool) {
+        if !std::mem::replace(is_listed, true) {
+            self.watching.push(socket);
+        }
+    }
+
+    /// Returns the watching sockets if there has been an event. The caller clears each one's `is_listed`.
+    #[inline]
+    pub fn take_watching(&mut self, wakeups: Option<&Wakeups>) -> Option<Vec<usize>> {
+        let events = wakeups.filter(|_| !self.watching.is_empty())?.events();
+        (std::mem::replace(&mut self.watched_events, events) != events).then(|| std::mem::take(&mut self.watching))
     }
 
     pub fn retain(&mut self, is_open: impl Fn(usize) -> bool) {

@@ -31,6 +31,9 @@ pub trait Protocol {
     /// Shows the bytes that several connections are about to be answered for, so that memory can be fetched early.
     fn anticipate<'a>(&mut self, _inputs: impl Iterator<Item = &'a [u8]>) {}
 
+    /// While this is set, the input is TLS early data, which someone on the path may be sending a second time.
+    fn set_early_data(&mut self, _is_early: bool) {}
+
     /// Appends answers to `out`, which has [`crate::limits::TURN_ROOM_BYTES`] to spare. Bytes that it does not
     /// consume come again, at the start of the next `input`.
     fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress;
@@ -84,6 +87,8 @@ pub enum Then {
     Yield,
     /// The turn is over, and the input that is left cannot be answered until the token is ready.
     Park(WaitToken),
+    /// Some requests wait, and others may come meanwhile. The token is from [`Wakeups::next_event`].
+    Watch(WaitToken),
     /// The client has said all it will. Close after the answers.
     Close,
     /// The client may still be sending. After the answers, stop writing and discard what comes.

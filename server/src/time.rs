@@ -26,3 +26,9 @@ impl Now {
         self.monotonic_us / 1000
     }
 }
+
+/// Returns the CPU time of the calling thread. Unlike [`Now::read`], it takes a system call.
+pub(crate) fn thread_cpu_us() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000 + time.tv_nsec as u64 / 1000
+}

@@ -30,6 +30,8 @@ enum Condition {
     JobsDone(u32),
     /// A counter of one of the worker's subscriptions has moved on from the value that was seen.
     Notified { subscription: u8, counter: u16, seen: u16 },
+    /// [`Wakeups::events`] has moved on from this, so some other token may be ready.
+    AnyEvent(u32),
 }
 
 impl WaitToken {
@@ -160,6 +162,7 @@ impl Wakeups {
             Condition::Notified { subscription, counter, seen } => {
                 self.notifiers[usize::from(subscription)].read(counter) != seen
             }
+            Condition::AnyEvent(seen) => self.events() != seen,
         }
     }
 
@@ -170,10 +173,17 @@ impl Wakeups {
         self.waker.as_ref().map(|waker| &waker.event)
     }
 
-    /// Counts the notifications so far. While it stays the same, no token of a subscription has become ready.
+    /// Returns a token for a connection that waits for several others. It is ready whenever one of those may be.
+    pub(crate) fn next_event(&self) -> WaitToken {
+        WaitToken(Condition::AnyEvent(self.events()))
+    }
+
+    /// Counts the notifications and the finished jobs, and wraps. While it stays the same, no token has become ready.
     #[inline]
-    pub(crate) fn notifications(&self) -> u64 {
-        self.notifiers.iter().map(|notifier| notifier.0.notifications.load(Ordering::Acquire)).sum()
+    pub(crate) fn events(&self) -> u32 {
+        let jobs = self.waker.as_ref().map_or(0, |waker| waker.jobs_done.load(Ordering::Acquire));
+        let notifications = self.notifiers.iter().map(|notifier| notifier.0.notifications.load(Ordering::Acquire));
+        jobs.wrapping_add(notifications.sum::<u64>() as u32)
     }
 }
 

@@ -44,6 +44,9 @@ pub struct Config {
     pub batch_wait: Duration,
     /// Whether io_uring may keep sockets in its own table, on kernels where that is safe.
     pub direct_descriptors: bool,
+    /// Whether a connection goes to the worker on whose core it arrives. That needs a worker for each core.
+    pub steers_connections: bool,
+    pub fast_open: bool,
 }
 
 impl Default for Config {
@@ -55,6 +58,8 @@ impl Default for Config {
             max_connections: None,
             batch_wait: Duration::from_micros(200),
             direct_descriptors: true,
+            steers_connections: false,
+            fast_open: true,
         }
     }
 }
@@ -87,6 +92,7 @@ impl Server {
         if ports.iter().map(|port| port.sockets.len().div_ceil(config.workers)).sum::<usize>() > LISTENERS {
             return Err(StartError::Listeners);
         }
+        ports.iter().for_each(|port| port.set_fast_open(config.fast_open));
         match Self::start_on(config.driver.unwrap_or(Driver::Uring), config, ports, protocol.clone()) {
             Err(StartError::Driver { cause, .. }) if config.driver.is_none() => {
                 tracing::warn!("io_uring is not available ({cause}); falling back to epoll");
@@ -120,7 +126,12 @@ impl Server {
             go_signals.push(go);
             let work = move || {
                 panics::failpoint("worker");
-                pin(number, config.workers);
+                let core = pin(number, config.workers).filter(|_| config.steers_connections);
+                if config.steers_connections && core.is_none() && number == 0 {
+                    tracing::warn!("--steer-connections has no effect, as there is not one worker for each core");
+                }
+                // A socket that was taken over may still be steered.
+                listeners.iter().for_each(|listener| listener.steer(core));
                 let context = Context::new(protocol(), config.timeouts);
                 let assignment = Assignment {
                     listeners,
@@ -145,12 +156,15 @@ impl Server {
         Ok(server)
     }
 
-    /// Runs each worker in real time while it has time to spare, until the drain. Where that is not allowed, it warns.
-    pub fn enable_realtime(&self) -> io::Result<()> {
+    /// Runs each worker in real time while it has time to spare, until the drain. Where that is not allowed, it warns
+    /// if it `was_asked_for`.
+    pub fn enable_realtime(&self, was_asked_for: bool) -> io::Result<()> {
         let workers = self.thread_ids.clone();
         let stop = Arc::clone(&self.stop);
         let supervise = move || {
-            if let Ok(Err(cause)) = panics::contain("precedence", || realtime::supervise(&workers, stop.event())) {
+            if let Ok(Err(cause)) = panics::contain("precedence", || realtime::supervise(&workers, stop.event()))
+                && was_asked_for
+            {
                 tracing::warn!("--realtime has no effect ({cause}); it needs CAP_SYS_NICE, or `ulimit -r 2`");
             }
         };
@@ -213,12 +227,10 @@ fn share_descriptors() -> (usize, usize) {
 }
 
 /// Pins only when there is a worker for each core. With fewer, two servers would both choose the first cores.
-fn pin(worker: usize, workers: usize) {
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    let core = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).nth(worker);
-    if let Some(core) = core.filter(|_| allowed.count() as usize == workers) {
-        let mut only = CpuSet::new();
-        only.set(core);
-        _ = sched_setaffinity(None, &only);
-    }
+fn pin(worker: usize, workers: usize) -> Option<usize> {
+    let allowed = sched_getaffinity(None).ok().filter(|allowed| allowed.count() as usize == workers)?;
+    let core = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).nth(worker)?;
+    let mut only = CpuSet::new();
+    only.set(core);
+    sched_setaffinity(None, &only).ok().map(|()| core)
 }

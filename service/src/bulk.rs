@@ -1,4 +1,4 @@
-//! Edits or deletes all the links that a filter finds, as one change. With several groups, this runs in the first one.
+//! Edits or deletes many links as one change. With several groups, this runs in the first one.
 
 use std::time::Duration;
 
@@ -7,24 +7,32 @@ use shunt_engine::Key;
 use shunt_groups::call::{Call, CallKind};
 use shunt_primary::history::{Change, ChangeId, LeftAlone};
 use shunt_primary::links::{BulkAction, BulkOutcome};
-use shunt_primary::{Caller, EditRequest, Error, Id, LinkFilter, unix_now};
+use shunt_primary::{Caller, EditRequest, Error, Id, LinkFilter, LinkPage, Refusal, unix_now};
 use shunt_runtime::time::Instant;
 
 use crate::context::Context;
-use crate::links::{self, ListLinks};
+use crate::links::{self, LinkName, ListLinks};
 use crate::routing::{self, AnswerHere};
 use crate::undo::LEFT_ALONE_PER_REQUEST;
 use crate::{changes, reputation, unvisited};
 
-const LINKS_PER_WRITE: usize = 1000;
+pub const LINKS_PER_WRITE: usize = 1000;
 /// A request ends after this long, and says where the next should go on.
 const WORKING_TIME: Duration = Duration::from_secs(20);
 
+pub enum Selection {
+    Filter {
+        owner: Id,
+        filter: LinkFilter,
+        unvisited_since: Option<String>,
+    },
+    /// At most [`LINKS_PER_WRITE`] links, which for the admin may be of any accounts.
+    Named(Vec<LinkName>),
+}
+
 pub struct BulkRequest {
-    pub owner: Id,
-    pub filter: LinkFilter,
-    pub unvisited_since: Option<String>,
-    /// The filter in words, for the list of changes.
+    pub selection: Selection,
+    /// The selection in words, for the list of changes.
     pub description: String,
     /// With none, the links are deleted.
     pub edit: Option<EditRequest>,
@@ -44,8 +52,10 @@ pub struct BulkResult {
 
 pub async fn change_links(context: &Context, caller: Caller, request: BulkRequest) -> Result<BulkResult, Error> {
     let deadline = Instant::now() + WORKING_TIME;
-    let BulkRequest { owner, filter, unvisited_since, description, edit, is_dry_run, cursor } = request;
-    context.check_account_visible(&caller, owner)?;
+    let BulkRequest { selection, description, edit, is_dry_run, cursor } = request;
+    if let Selection::Filter { owner, .. } = selection {
+        context.check_account_visible(&caller, owner)?;
+    }
     context.require_second_level("a bulk edit")?;
     let audited_action = if edit.is_some() { "link.bulk_edit" } else { "link.bulk_delete" };
     let action = checked_action(context, &caller, edit).await?;
@@ -57,13 +67,8 @@ pub async fn change_links(context: &Context, caller: Caller, request: BulkReques
 
     let mut result = BulkResult { change: resumed.filter(|&id| change.id == Some(id)), ..BulkResult::default() };
     loop {
-        let query = ListLinks { owner, filter: filter.clone(), cursor, limit: LINKS_PER_WRITE };
-        let page = match &unvisited_since {
-            Some(since) => unvisited::list(context, &caller, query, since).await?,
-            None => links::list(context, &caller, query).await?,
-        };
-        page.check_complete()?;
-        let links: Vec<_> = page.value.links.iter().map(|link| (link.key.clone(), link.etag())).collect();
+        let page = next_page(context, &caller, &selection, cursor).await?;
+        let links: Vec<_> = page.links.iter().map(|link| (link.key.clone(), link.etag())).collect();
         result.matched += links.len() as u64;
         let call_for = |links| ChangeLinks { change: change.clone(), links, action: action.clone(), is_dry_run };
         for outcome in routing::ask_owners(context, links, |(key, _)| context.slot_of(key), call_for).await? {
@@ -75,12 +80,43 @@ pub async fn change_links(context: &Context, caller: Caller, request: BulkReques
             changes::register(context, change.clone()).await?;
             result.change = change.id;
         }
-        cursor = page.value.next_cursor;
+        cursor = page.next_cursor;
         if cursor.is_none() || Instant::now() >= deadline || result.left_alone.len() >= LEFT_ALONE_PER_REQUEST {
             let id = result.change.map(String::from).unwrap_or_default();
             return Ok(BulkResult { next_cursor: cursor.map(|cursor| format!("{id}.{cursor}")), ..result });
         }
     }
+}
+
+async fn next_page(
+    context: &Context,
+    caller: &Caller,
+    selection: &Selection,
+    cursor: Option<String>,
+) -> Result<LinkPage, Error> {
+    let (owner, filter, unvisited_since) = match selection {
+        Selection::Filter { owner, filter, unvisited_since } => (*owner, filter.clone(), unvisited_since),
+        Selection::Named(names) => return find_named(context, caller, names).await,
+    };
+    let query = ListLinks { owner, filter, cursor, limit: LINKS_PER_WRITE };
+    let page = match unvisited_since {
+        Some(since) => unvisited::list(context, caller, query, since).await?,
+        None => links::list(context, caller, query).await?,
+    };
+    page.check_complete().map(|()| page.value)
+}
+
+/// A name that has no link is left out, as a filter would leave it out.
+async fn find_named(context: &Context, caller: &Caller, names: &[LinkName]) -> Result<LinkPage, Error> {
+    let mut page = LinkPage::default();
+    for name in names {
+        match links::get(context, caller, name).await {
+            Ok(link) if page.links.iter().all(|earlier| earlier.key != link.key) => page.links.push(link),
+            Ok(_) | Err(Error::Refused(Refusal::NotFound(_))) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(page)
 }
 
 async fn checked_action(context: &Context, caller: &Caller, edit: Option<EditRequest>) -> Result<BulkAction, Error> {

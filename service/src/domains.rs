@@ -1,9 +1,13 @@
 //! Adds and changes domains, for the admin and for accounts.
 
+use serde::{Deserialize, Serialize};
 use shunt_engine::{Host, Target};
+use shunt_groups::call::{Call, CallKind};
+use shunt_primary::links::{self, HostlessCount};
 use shunt_primary::{Caller, Domain, Error, Refusal, Resource, accounts, policy};
 
 use crate::context::Context;
+use crate::routing::{self, AnswerHere, GroupAnswer};
 use crate::{dns, files, reputation};
 
 /// What is `None` stays as it is.
@@ -74,6 +78,32 @@ pub async fn remove(context: &Context, caller: Caller, host: Host) -> Result<(),
         deleted => deleted?,
     }
     context.write_config(move |changes| policy::remove_domain(changes, &caller, &host)).await
+}
+
+/// Counts the links that an isolated domain keeps from answering on it.
+pub async fn count_hostless(context: &Context) -> Result<HostlessCount, Error> {
+    if context.may_have_first_release() {
+        return Ok(HostlessCount { links: 0, is_partial: true });
+    }
+    let counts = routing::ask_all(context, CountHostless).await?;
+    Ok(HostlessCount {
+        links: counts.value.iter().map(|count| count.links).sum(),
+        is_partial: !counts.missing_groups.is_empty() || counts.value.iter().any(|count| count.is_partial),
+    })
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CountHostless;
+
+impl Call for CountHostless {
+    const KIND: CallKind = CallKind::CountHostless;
+    type Answer = GroupAnswer<HostlessCount>;
+}
+
+impl AnswerHere for CountHostless {
+    async fn answer(self, context: &Context) -> Result<Self::Answer, Error> {
+        routing::read_own_slots(context, |backend| links::count_hostless(backend.primary.reads())).await
+    }
 }
 
 async fn check_proof(context: &Context, caller: &Caller, host: &Host) -> Result<(), Error> {

@@ -7,8 +7,8 @@ use shunt_primary::{Error, StorageError};
 use crate::context::Context;
 use crate::routing::AnswerHere;
 use crate::{
-    accounts, admission, audit, bulk, cdn, changes, create, export, files, history, import, links, rules, stats, tags,
-    transfer, undo,
+    accounts, admission, audit, bulk, cdn, changes, create, domains, export, files, history, import, links, rules,
+    stats, tags, transfer, undo,
 };
 
 pub(crate) async fn answer(context: Context, call: EncodedCall) -> Result<Bytes, Error> {
@@ -56,6 +56,7 @@ pub(crate) async fn answer(context: Context, call: EncodedCall) -> Result<Bytes,
         CallKind::PreviewRule => answer_as::<rules::PreviewRule>(context, call).await,
         CallKind::ChangeLinks => answer_as::<bulk::ChangeLinks>(context, call).await,
         CallKind::MissDetails => answer_as::<stats::calls::MissDetails>(context, call).await,
+        CallKind::CountHostless => answer_as::<domains::CountHostless>(context, call).await,
         // `shunt_groups` answers these itself, and never passes them on.
         CallKind::AwaitEdges
         | CallKind::PollSharedConfig

@@ -32,6 +32,7 @@ mod routing;
 pub mod rules;
 pub mod rulesets;
 mod service;
+pub mod sign_in;
 pub mod stats;
 pub mod tags;
 pub mod transfer;

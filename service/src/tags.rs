@@ -34,6 +34,8 @@ pub async fn list(context: &Context, caller: &Caller, query: ListTags) -> Result
 pub struct ListTags {
     pub owner: Id,
     pub after: Option<String>,
+    /// With it, only this tag is listed, in each of its letter cases.
+    pub spellings_of: Option<String>,
     pub limit: usize,
 }
 
@@ -44,7 +46,7 @@ impl Call for ListTags {
 
 impl AnswerHere for ListTags {
     async fn answer(self, context: &Context) -> Result<Self::Answer, Error> {
-        let Self { owner, after, limit } = self;
+        let Self { owner, after, spellings_of, limit } = self;
         let deadline = Instant::now() + COUNTING_TIME;
         while !links::are_tags_counted(context.reads(), owner)? {
             if Instant::now() >= deadline {
@@ -52,8 +54,9 @@ impl AnswerHere for ListTags {
             }
             context.write(move |changes| links::count_earlier_tags(changes, owner)).await?;
         }
-        routing::read_own_slots(context, move |backend| {
-            links::list_tags(backend.primary.reads(), owner, after.as_deref(), limit)
+        routing::read_own_slots(context, move |backend| match &spellings_of {
+            Some(tag) => links::tag_spellings(backend.primary.reads(), owner, tag),
+            None => links::list_tags(backend.primary.reads(), owner, after.as_deref(), limit),
         })
         .await
     }

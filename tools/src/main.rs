@@ -18,8 +18,8 @@ use shunt_daemon::{UsageError, logging};
 
 use crate::api::ApiCommand;
 use crate::commands::{
-    account, backup, changes, check, cluster, domain, explain, export, file, import, key, link, manual, plan, restore,
-    rule, ruleset, serve, stats, test, webhook,
+    account, backup, changes, check, cluster, domain, explain, export, file, import, key, link, manual, person, plan,
+    restore, rule, ruleset, serve, stats, test, webhook,
 };
 use crate::location::DataFlags;
 
@@ -53,6 +53,8 @@ enum Command {
     Account(ApiCommand<account::AccountCommand>),
     /// Manage an account's keys
     Key(ApiCommand<key::KeyCommand>),
+    /// List the people who sign in through an identity provider, and end their sign-ins
+    Person(ApiCommand<person::PersonCommand>),
     /// Manage the quotas and rates that accounts get
     Plan(ApiCommand<plan::PlanCommand>),
     /// Manage domains
@@ -105,8 +107,9 @@ fn run(command: Command) -> Result<()> {
         Command::Stats(arguments) => stats::run(arguments),
         Command::Account(arguments) => account::run(arguments),
         Command::Key(arguments) => api::run(arguments),
+        Command::Person(arguments) => api::run(arguments),
         Command::Plan(arguments) => api::run(arguments),
-        Command::Domain(arguments) => api::run(arguments),
+        Command::Domain(arguments) => domain::run(arguments),
         Command::File(arguments) => file::run(arguments),
         Command::Webhook(arguments) => api::run(arguments),
         Command::Rule(arguments) => api::run(arguments),

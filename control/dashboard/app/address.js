@@ -24,5 +24,5 @@ export function currentAddress() {
  */
 export function remember(query) {
   const { page, params } = currentAddress();
-  history.replaceState(null, "", href(page, { ...Object.fromEntries(params), ...query }));
+  history.replaceState(history.state, "", href(page, { ...Object.fromEntries(params), ...query }));
 }

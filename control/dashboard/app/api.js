@@ -1,5 +1,6 @@
 // Requests to the control port. Addresses are relative, so a proxy may serve it under a prefix.
 
+import { fetchWithProgress } from "./fetch-with-progress.js";
 import { storedKey } from "./key-store.js";
 
 /**
@@ -9,7 +10,9 @@ import { storedKey } from "./key-store.js";
  * @property {unknown} [body] A Blob is sent as it is, and anything else as JSON.
  * @property {Record<string, string>} [headers]
  * @property {AbortSignal} [signal] A read that has none ends when its page is left.
- * @property {number} [timeoutMs]
+ * @property {number} [timeoutMs] Any progress starts it again.
+ * @property {(share: number) => void} [onProgress] It hears how much of the body has been sent.
+ * @property {boolean} [changesNothing] If its answer is lost, there is nothing to wonder about.
  * @property {string} [key] One to try, in place of the stored key.
  */
 
@@ -67,32 +70,51 @@ export function withQuery(path, query = {}) {
  * The answer's body has arrived when this returns, so the timeout covers that too.
  * @param {string} method @param {string} route @param {Options} options
  */
-async function exchange(method, route, { query, body, headers, signal, key, timeoutMs = TIMEOUT_MS }) {
+async function exchange(method, route, options) {
+  const { query, body, headers, signal, key, onProgress, timeoutMs = TIMEOUT_MS } = options;
   const isJson = body !== undefined && !(body instanceof Blob);
-  const timeout = AbortSignal.timeout(timeoutMs);
+  const timeout = new AbortController();
+  let timer = 0;
+  function restartTimer() {
+    clearTimeout(timer);
+    timer = setTimeout(() => timeout.abort(), timeoutMs);
+  }
+  const url = withQuery(`v1/${route}`, query);
+  const init = {
+    method,
+    signal: signal ? AbortSignal.any([signal, timeout.signal]) : timeout.signal,
+    headers: {
+      ...headers,
+      ...(isJson && { "Content-Type": "application/json" }),
+      Authorization: `Bearer ${key ?? storedKey()}`,
+    },
+    body: isJson ? JSON.stringify(body) : /** @type {Blob | undefined} */ (body),
+  };
+  /** @param {number} share */
+  function reportProgress(share) {
+    restartTimer();
+    onProgress?.(share);
+  }
   try {
-    const response = await fetch(withQuery(`v1/${route}`, query), {
-      method,
-      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
-      cache: "no-store",
-      headers: {
-        ...headers,
-        ...(isJson && { "Content-Type": "application/json" }),
-        Authorization: `Bearer ${key ?? storedKey()}`,
-      },
-      body: isJson ? JSON.stringify(body) : /** @type {Blob | undefined} */ (body),
-    });
+    restartTimer();
+    const response = await (onProgress
+      ? fetchWithProgress(url, init, reportProgress)
+      : fetch(url, { ...init, cache: "no-store" }));
     const content = await response.blob();
     return new Response(content.size > 0 ? content : null, response);
   } catch (error) {
     if (signal?.aborted) throw error;
-    const detail = timeout.aborted ? "the server does not answer" : "the server cannot be reached";
-    throw new Problem({ status: 0, detail, isInDoubt: isWrite(method, query, body) });
+    const detail = timeout.signal.aborted ? "the server does not answer" : "the server cannot be reached";
+    throw new Problem({ status: 0, detail, isInDoubt: isWrite(method, options) });
+  } finally {
+    clearTimeout(timer);
   }
 }
 
-/** @param {string} method @param {Query | undefined} query @param {any} body */
-const isWrite = (method, query, body) => method !== "GET" && !query?.dry_run && !body?.dry_run;
+/** @param {string} method @param {Options} options */
+function isWrite(method, { query, body, changesNothing }) {
+  return method !== "GET" && !changesNothing && !query?.dry_run && !Object(body).dry_run;
+}
 
 /** @param {Response} response Returns nothing unless a rate limit ends soon. */
 function pauseMsAfter(response) {
@@ -120,8 +142,8 @@ export async function request(method, route, options = {}) {
   // A proxy's error page is no problem document.
   const problem = await response.json().catch(() => ({}));
   const { status } = response;
-  const isInDoubt =
-    isWrite(method, options.query, options.body) && status >= 500 && problem.write_outcome !== "not_applied";
+  const outcome = problem.write_outcome ?? (status >= 500 ? "unknown" : "not_applied");
+  const isInDoubt = isWrite(method, options) && outcome !== "not_applied";
   throw new Problem({ detail: `the server answered ${status}`, ...problem, status, isInDoubt });
 }
 

@@ -28,8 +28,25 @@ export const dateTime = (time) => minute.format(new Date(time));
 /** @param {string} text */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** The API's messages are clauses. One may start with an address, which keeps its case. @param {string} text */
-export function sentence(text) {
+/** What to do here, where the API's advice names a flag of a command. */
+const ADVICE_FOR_FLAG = new Map([
+  ["--replace", "the option “Replace links that differ” changes it"],
+  ["--encoding", "name the file's encoding under Options, such as windows-1252"],
+  ["--date-order", "choose the order of dates under Options"],
+  ["--domain", "put each site in a file of its own, and name its domain under Options"],
+]);
+
+/** The API gives its advice on commands in a clause of its own. @param {string} text */
+function withoutCommands(text) {
+  return text.replace(/; [^;\n]*?(?:(?<=[ `])--[a-z]|`shunt )[^;\n]*/g, (clause) => {
+    const advice = ADVICE_FOR_FLAG.get(/--[a-z-]+/.exec(clause)?.[0] ?? "");
+    return advice ? `; ${advice}` : "";
+  });
+}
+
+/** The API's messages are clauses. One may start with an address, which keeps its case. @param {string} message */
+export function sentence(message) {
+  const text = withoutCommands(message);
   return text.replace(/^[a-z]+ /, capitalised) + (/[.!?]$/.test(text) ? "" : ".");
 }
 

@@ -1,10 +1,10 @@
 // Who is signed in, and so what is offered. The server decides what is allowed.
 
 /** @import { Me } from "../shapes.js" */
-import { Problem, send } from "./api.js";
+import { Problem, get, send } from "./api.js";
 
 /** @type {Me} */
-const ADMIN = { account: null, scope: "admin", key_id: null, monthly_quota: null };
+const ADMIN = { account: null, scope: "admin", key_id: null, person: null, monthly_quota: null };
 
 /** @type {Me} */
 export let me;
@@ -17,6 +17,11 @@ export async function identify(key) {
     await send("GET", "cluster", { key });
     return ADMIN;
   });
+}
+
+/** The plan, the domains and the server's settings may have changed since signing in. @param {AbortSignal} signal */
+export async function refreshMe(signal) {
+  me = await get("me", {}, signal);
 }
 
 export const isAdmin = () => me.account === null;

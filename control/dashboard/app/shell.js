@@ -16,9 +16,11 @@ import { importPage } from "./pages/import.js";
 import { linkPage } from "./pages/link.js";
 import { linksPage } from "./pages/links.js";
 import { nodesPage } from "./pages/nodes.js";
+import { peoplePage } from "./pages/people.js";
 import { rulesPage } from "./pages/rules.js";
 import { rulesetsPage } from "./pages/rulesets.js";
 import { webhooksPage } from "./pages/webhooks.js";
+import { arrive } from "./place.js";
 import { isAdmin, mayManage, mayWrite, me } from "./session.js";
 import { button, iconButton } from "./ui/buttons.js";
 import { closeDialogs } from "./ui/dialog.js";
@@ -43,6 +45,7 @@ function offeredPages() {
     rulesets: { title: "Rulesets", show: rulesetsPage, icon: "list", isOffered: isAdmin },
     accounts: { title: "Accounts", show: accountsPage, icon: "person", isOffered: isAdmin },
     account: { title: "Account", show: accountPage, ...(isAdmin() ? { under: "accounts" } : { icon: "person" }) },
+    people: { title: "People", show: peoplePage, icon: "key", isOffered: mayManage },
     domains: { title: "Domains", show: domainsPage, icon: "globe", isOffered: mayManage },
     webhooks: { title: "Webhooks", show: webhooksPage, icon: "send", isOffered: mayManage },
     rules: { title: "Rules", show: rulesPage, icon: "shield", isOffered: isAdmin },
@@ -56,12 +59,12 @@ function offeredPages() {
 const NO_PAGE = {
   title: "No such page",
   show: () => [
-    pageHeader("No such page", "The address is wrong, or the page is not for your key."),
+    pageHeader("No such page", "The address is wrong, or you have no access to the page."),
     h("p", {}, h("a", { href: href("links") }, "Go to your links")),
   ],
 };
 
-/** @param {HTMLElement} root @param {AbortSignal} signedIn @param {() => void} signOut */
+/** @param {HTMLElement} root @param {AbortSignal} signedIn @param {() => unknown} signOut */
 export function showShell(root, signedIn, signOut) {
   const pages = offeredPages();
   const entries = [...pages].flatMap(([name, page]) =>
@@ -95,8 +98,7 @@ export function showShell(root, signedIn, signOut) {
     setMenu(false);
     for (const entry of entries) entry.ariaCurrent = entry.hash === href(page.under ?? name) ? "page" : null;
     document.title = `${page.title} · shunt`;
-    fill(main, page.show({ params, signal: visit.signal }));
-    scrollTo(0, 0);
+    arrive(main, visit.signal, () => fill(main, page.show({ params, signal: visit.signal })));
     focusHeading();
   }
 
@@ -105,18 +107,24 @@ export function showShell(root, signedIn, signOut) {
   showPage();
 }
 
-/** @param {() => void} signOut */
+/** Returns the name of who is signed in, and a line on their rights. */
+function whoAndHow() {
+  const owner = me.account?.name ?? "Admin";
+  if (me.person) {
+    const rights = { read: "read only", write: "read and write", admin: "full access" };
+    return [me.person, isAdmin() ? owner : `${owner}, ${rights[me.scope]}`];
+  }
+  const keys = { read: "Read-only key", write: "Read and write key", admin: "Full key" };
+  return [owner, isAdmin() ? "Admin key" : keys[me.scope]];
+}
+
+/** @param {() => unknown} signOut */
 function identity(signOut) {
-  const powers = { read: "Read-only key", write: "Read and write key", admin: "Full key" };
+  const [name, rights] = whoAndHow();
   return h(
     "div",
     { class: "identity" },
-    h(
-      "div",
-      {},
-      h("strong", { class: "clip" }, me.account?.name ?? "Admin"),
-      h("small", {}, isAdmin() ? "Admin key" : powers[me.scope]),
-    ),
+    h("div", {}, h("strong", { class: "clip", title: name }, name), h("small", { class: "clip" }, rights)),
     iconButton("exit", "Sign out", signOut),
   );
 }

@@ -82,7 +82,7 @@ for (const [look, options] of Object.entries({
     const page = await open(t, server, "links", options);
     await page.evaluate(axe.source);
     const pages = ["clicks", "import", "accounts", `account?id=${account.id}`, "domains", "rules", "nodes", "audit"];
-    pages.push("explain", "changes", "rulesets", "webhooks");
+    pages.push("explain", "changes", "rulesets", "webhooks", "people");
     for (const address of ["links", ...pages, "link?code=prize", "link?code=launch"]) {
       await go(page, address);
       await assertAccessible(page, address);

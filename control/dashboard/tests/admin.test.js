@@ -1,11 +1,9 @@
 // Accounts, keys, plans, domains, rules and nodes.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { connect, createServer } from "node:net";
-import { pipeline } from "node:stream";
 import test from "node:test";
 import { PLAIN_HOST, button, confirm, dialog, go, hasTexts, labelled, open, rows, sees } from "./support/browser.js";
+import { serveVoters } from "./support/cluster.js";
 import { eventually, serve } from "./support/server.js";
 
 async function submit(page, opener, fields, verb) {
@@ -17,7 +15,7 @@ async function submit(page, opener, fields, verb) {
 test("a plan and an account are made, and its keys are shown once, copied and revoked", async (t) => {
   const server = await serve(t);
   await server.api("POST domains", { domain: "a.example" });
-  const page = await open(t, server, "accounts", { host: PLAIN_HOST });
+  const page = await open(t, server, "accounts", { root: server.url.replace("127.0.0.1", PLAIN_HOST) });
   await submit(page, "New plan", { Name: "small", "New links a month": "1500" }, "Create");
   await submit(page, "Edit small", { "Requests a second, for each key": "500" }, "Save");
   await hasTexts(rows(page, "Plans"), ["small 1,500 500/s, 500 at once No limit"]);
@@ -111,24 +109,8 @@ test("an edge serves the dashboard, and still shows the nodes once its primary i
   await hasTexts(rows(page, "Nodes").locator(".badge"), ["No primary"]);
 });
 
-/** Voters must know each other's addresses before any has a port, so each is reached through one of these. */
-async function relay(t) {
-  let leadTo;
-  const port = new Promise((resolve) => (leadTo = resolve));
-  const listener = createServer({ noDelay: true }, async (client) => {
-    client.on("error", () => {});
-    pipeline(client, connect({ host: "127.0.0.1", port: await port, noDelay: true }), client, () => {});
-  });
-  await once(listener.listen(0, "127.0.0.1"), "listening");
-  t.after(() => listener.close());
-  return { url: `http://127.0.0.1:${listener.address().port}`, leadTo };
-}
-
 test("voters are shown with their roles, and one that stops as unreachable", async (t) => {
-  const relays = await Promise.all([relay(t), relay(t), relay(t)]);
-  const peers = relays.flatMap(({ url }, at) => ["--peer", `v${at}=${url}`]);
-  const voters = await Promise.all(relays.map((_, at) => serve(t, ["--node", `v${at}`, ...peers])));
-  voters.forEach(({ url }, at) => relays[at].leadTo(new URL(url).port));
+  const voters = await serveVoters(t);
   const edge = await serve(t, ["--node", "far", "--follow", voters[0].url]);
   await eventually(() => edge.api("POST links", { long_url: "https://t.example/" }));
   const page = await open(t, edge, "nodes");
@@ -138,7 +120,7 @@ test("voters are shown with their roles, and one that stops as unreachable", asy
   );
   await sees(page, "3 of 3");
   await voters[2].stop();
-  await sees(rows(page, "Nodes").filter({ hasText: relays[2].url }), /^Unreachable$/);
+  await sees(rows(page, "Nodes").filter({ hasText: voters[2].peerUrl }), /^Unreachable$/);
   await sees(page, "2 of 3");
 });
 

@@ -31,7 +31,7 @@ for (const [host, hasClipboard] of [
 ]) {
   test(`an address is shortened and copied on ${host}`, async (t) => {
     const server = await serve(t);
-    const page = await open(t, server, "links", { host });
+    const page = await open(t, server, "links", { root: server.url.replace("127.0.0.1", host) });
     assert.equal(await page.evaluate(() => "clipboard" in navigator), hasClipboard);
     await labelled(page, "Long address").fill("t.example/long?a=1");
     await page.keyboard.press("Enter");
@@ -163,7 +163,7 @@ test("links are paged, searched and filtered, and the filters outlast a reload",
   await server.link("meanwhile");
   await button(page, "Show more").click();
   await hasTexts(listed(page), newestFirst);
-  await hasFocus(listed(page).nth(25));
+  await hasFocus(labelled(page, `Select ${newestFirst[25]}`));
 
   for (const [text, found] of [
     ["n4", ["/n4", "/n40"]],
@@ -194,7 +194,7 @@ test("a search that finds nothing stops after a few requests, and goes on when a
   const page = await open(t, server, "links");
   // This is how a table of millions answers: a stretch with no match, and a cursor.
   const cursors = [];
-  await page.route(/v1\/links\?.*q=needle/, (route) => {
+  await page.route(/v1\/links\?(?!.*state=deleted).*q=needle/, (route) => {
     cursors.push(new URL(route.request().url()).searchParams.get("cursor"));
     if (cursors.length <= 6) return route.fulfill({ json: { links: [], next_cursor: `c${cursors.length}` } });
     return route.continue({ url: `${server.url}/v1/links?q=needle` });

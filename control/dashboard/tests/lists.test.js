@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import test from "node:test";
 import { button, confirm, dialog, go, hasTexts, labelled, open, rows, sees } from "./support/browser.js";
-import { serve } from "./support/server.js";
+import { ADMIN_KEY, serve } from "./support/server.js";
 
 const LIST = `source,target,clicks
 /new,https://t.example/new,1200
@@ -60,18 +60,35 @@ test("a dropped file is previewed, and changes nothing until its import is confi
   await hasTexts(totals(page).last(), ["Clicks before import 1,200"]);
 });
 
-test("a file that is too large is refused, and one is imported with the options last typed", async (t) => {
+test("an export of over 16 MiB is imported as one change, with its progress shown", async (t) => {
+  const source = await serve(t);
+  const long_url = `https://t.example/${"x".repeat(20_000)}`;
+  for (const batch of ["a", "b"]) {
+    const links = Array.from({ length: 450 }, (_, at) => ({ alias: batch + at, long_url }));
+    await source.api("POST links/batch", { links });
+  }
+  const exported = await fetch(`${source.url}/v1/export`, { headers: { Authorization: `Bearer ${ADMIN_KEY}` } });
+  const content = `${await exported.text()}{"code": "bad"}\n`;
+  assert.ok(content.length > 16 * 2 ** 20);
+
   const server = await serve(t);
   const page = await open(t, server, "import");
   await page.evaluate(() => {
-    const picker = document.querySelector("[type=file]");
-    const transfer = new DataTransfer();
-    transfer.items.add(new File([new Uint8Array(16 * 2 ** 20 + 1)], "large.csv"));
-    picker.files = transfer.files;
-    picker.dispatchEvent(new Event("change"));
+    const note = (records) => (window.shares ??= []).push(...records.map(({ target }) => target.value));
+    new MutationObserver(note).observe(document.body, { subtree: true, attributeFilter: ["value"] });
   });
-  await sees(page.getByRole("alert"), "It is over 16 MiB.");
+  await drop(page, "links.jsonl", content);
+  await sees(rows(page, "Skipped lines"), '{"code": "bad"}');
+  await button(page, "Import 900 links").click();
+  await confirm(page, "Import");
+  assert.equal((await server.api("GET links/b449")).long_url, long_url);
+  assert.equal((await server.api("GET changes")).changes.length, 1);
+  assert.equal((await page.evaluate(() => window.shares)).at(-1), 1);
+});
 
+test("a file is imported with the options last typed", async (t) => {
+  const server = await serve(t);
+  const page = await open(t, server, "import");
   await choose(page, "old.tsv", Buffer.from("/café\thttps://t.example/\n", "latin1"));
   await page.getByText("Options").click();
   await labelled(page, "Encoding").fill("klingon");

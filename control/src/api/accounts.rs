@@ -76,28 +76,6 @@ pub(super) struct Keys {
     keys: Vec<Key>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub(super) struct Me {
-    /// It is null for the admin key.
-    account: Option<Account>,
-    scope: Scope,
-    key_id: Option<String>,
-    /// The quota of the account's plan.
-    monthly_quota: Option<u64>,
-}
-
-/// Show whose the caller's key is, and what it may do
-#[utoipa::path(get, path = "/v1/me", responses((status = 200, description = "The caller", body = Me)))]
-pub(super) async fn show_caller(app: App, Reading(caller): Reading) -> Result<Json<Me>, Problem> {
-    let reads = app.reads();
-    let account = (!caller.is_admin()).then(|| accounts::get(reads, caller.account)).transpose()?;
-    let plan = account.as_ref().map(|account| accounts::plan_of(reads, account)).transpose()?;
-    let account = account.map(|account| show(&app, account)).transpose()?;
-    let key_id = caller.key.map(|id| id.to_string());
-    let monthly_quota = plan.and_then(|plan| plan.monthly_links);
-    Ok(Json(Me { account, scope: caller.scope, key_id, monthly_quota }))
-}
-
 /// Create an account, with its first key
 #[utoipa::path(post, path = "/v1/accounts", request_body = NewAccount, responses((status = 201, description = "The account", body = Account)))]
 pub(super) async fn create_account(
@@ -224,7 +202,7 @@ fn read_change(change: AccountChange) -> Result<AccountEdit, Error> {
     Ok(AccountEdit { name, plan, domains, suspended })
 }
 
-fn show(app: &App, account: shunt_primary::Account) -> Result<Account, Error> {
+pub(super) fn show(app: &App, account: shunt_primary::Account) -> Result<Account, Error> {
     Ok(Account {
         id: account.id.to_string(),
         name: account.name,

@@ -7,6 +7,7 @@ use shunt_service::audit;
 use shunt_service::stats::parse_time;
 use utoipa::{IntoParams, ToSchema};
 
+use super::people::name_for;
 use crate::app::App;
 use crate::http::{Admin, Json, Problem, Query, page_size, parse_cursor, parse_id};
 
@@ -51,6 +52,8 @@ struct AuditEntry {
     /// An account's id, or `admin`.
     account: String,
     key_id: Option<String>,
+    /// The name of the person, if the request came from a sign-in.
+    person: Option<String>,
     /// It is null for a change that shunt made by itself, and for an import with no server.
     address: Option<String>,
     #[schema(example = "link.edit")]
@@ -75,19 +78,30 @@ pub(super) struct Audit {
 
 /// Who changed what, newest first
 #[utoipa::path(get, path = "/v1/audit", params(AuditQuery), responses((status = 200, description = "A page", body = Audit)))]
-pub(super) async fn read_audit(app: App, _: Admin, Query(query): Query<AuditQuery>) -> Result<Json<Audit>, Problem> {
+pub(super) async fn read_audit(
+    app: App,
+    Admin(caller): Admin,
+    Query(query): Query<AuditQuery>,
+) -> Result<Json<Audit>, Problem> {
     let page = audit::read(&app.context, query.filter()?, query.before()?, page_size(query.limit)?).await?;
     let next_cursor = page.value.rest_below.map(|number| number.to_string());
-    let entries = page.value.items.into_iter().map(|(number, (entry, counts))| AuditEntry {
-        at: rfc_3339(entry.at),
-        account: entry.caller.account.to_string(),
-        key_id: entry.caller.key.map(|id| id.to_string()),
-        address: entry.caller.address.map(|address| address.to_string()),
-        action: entry.action.into(),
-        subjects: entry.subjects.into_iter().map(String::from).collect(),
-        detail: entry.detail,
-        change: counts.map(|_| ChangeId(number)),
-        counts,
+    let entries = page.value.items.into_iter().map(|(number, (entry, counts))| {
+        Ok(AuditEntry {
+            person: name_for(&app, &caller, &entry.caller)?,
+            at: rfc_3339(entry.at),
+            account: entry.caller.account.to_string(),
+            key_id: entry.caller.key.map(|id| id.to_string()),
+            address: entry.caller.address.map(|address| address.to_string()),
+            action: entry.action.into(),
+            subjects: entry.subjects.into_iter().map(String::from).collect(),
+            detail: entry.detail,
+            change: counts.map(|_| ChangeId(number)),
+            counts,
+        })
     });
-    Ok(Json(Audit { entries: entries.collect(), next_cursor, missing_groups: page.missing_groups }))
+    Ok(Json(Audit {
+        entries: entries.collect::<Result<_, Error>>()?,
+        next_cursor,
+        missing_groups: page.missing_groups,
+    }))
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use shunt_primary::history::{ChangeId, LeftAlone};
-use shunt_primary::{EditRequest, Error, LinkFilter, Object, StateSchema, read_object};
-use shunt_service::bulk::{self, BulkRequest};
+use shunt_primary::{Caller, EditRequest, Error, LinkFilter, Object, StateSchema, read_object};
+use shunt_service::bulk::{self, BulkRequest, LINKS_PER_WRITE, Selection};
+use shunt_service::links::LinkName;
 use utoipa::ToSchema;
 
 use super::links::owner_of;
@@ -24,12 +25,21 @@ pub(super) struct BulkFilter {
     unvisited_since: Option<String>,
 }
 
-/// Give either `change` or `delete`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BulkLink {
+    code: String,
+    domain: Option<String>,
+}
+
+/// Give either `filter` or `links`, and either `change` or `delete`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Bulk {
-    #[schema(value_type = BulkFilter)]
-    filter: Object<BulkFilter>,
+    #[schema(value_type = Option<BulkFilter>)]
+    filter: Option<Object<BulkFilter>>,
+    #[schema(value_type = Option<Vec<BulkLink>>, max_items = 1000)]
+    links: Option<Vec<Object<BulkLink>>>,
     /// The body of an edit.
     #[schema(value_type = Option<EditRequest>)]
     change: Option<Map<String, Value>>,
@@ -57,37 +67,45 @@ pub(super) struct BulkResult {
     next_cursor: Option<String>,
 }
 
-/// Edit or delete all the links that a filter finds
+/// Edit or delete all the links that a filter finds, or those that are named
 #[utoipa::path(post, path = "/v1/bulk", request_body = Bulk, responses((status = 200, description = "The counts", body = BulkResult)))]
 pub(super) async fn change_links(
     app: App,
     Writing(caller): Writing,
     Fields(request): Fields<Bulk>,
 ) -> Result<Json<BulkResult>, Problem> {
-    let Bulk { filter: Object(filter), change, delete, dry_run, cursor } = request;
+    let Bulk { filter, links, change, delete, dry_run, cursor } = request;
     let edit = match (change, delete == Some(true)) {
         (Some(change), false) => Some(read_object::<EditRequest>(change)?),
         (None, true) => None,
         (Some(_), true) => return Err(Error::invalid("delete", "cannot be given with `change`").into()),
         (None, false) => return Err(Error::invalid("change", "is required without `delete`").into()),
     };
-    let request = BulkRequest {
-        description: describe(&filter)?,
-        owner: owner_of(&caller, filter.account)?,
-        filter: LinkFilter {
-            text: filter.q,
-            tag: filter.tag,
-            state: filter.state,
-            domain: parse_domain(filter.domain)?,
-        },
-        unvisited_since: filter.unvisited_since,
-        edit,
-        is_dry_run: dry_run == Some(true),
-        cursor,
+    let (description, selection) = match (filter, links) {
+        (Some(Object(filter)), None) => (describe(&filter)?, by_filter(&caller, filter)?),
+        (None, Some(links)) => (format!("{} selected", links.len()), by_names(links)?),
+        (Some(_), Some(_)) => return Err(Error::invalid("links", "cannot be given with `filter`").into()),
+        (None, None) => return Err(Error::invalid("filter", "is required without `links`").into()),
     };
+    let request = BulkRequest { selection, description, edit, is_dry_run: dry_run == Some(true), cursor };
     let bulk::BulkResult { matched, changed, left_alone, change, next_cursor } =
         bulk::change_links(&app.context, caller, request).await?;
     Ok(Json(BulkResult { dry_run: dry_run == Some(true), matched, changed, left_alone, change, next_cursor }))
+}
+
+fn by_filter(caller: &Caller, filter: BulkFilter) -> Result<Selection, Error> {
+    let BulkFilter { q, tag, state, domain, account, unvisited_since } = filter;
+    let filter = LinkFilter { text: q, tag, state, domain: parse_domain(domain)? };
+    Ok(Selection::Filter { owner: owner_of(caller, account)?, filter, unvisited_since })
+}
+
+fn by_names(links: Vec<Object<BulkLink>>) -> Result<Selection, Error> {
+    if links.len() > LINKS_PER_WRITE {
+        return Err(Error::invalid("links", format!("holds more than {LINKS_PER_WRITE}")));
+    }
+    let names =
+        links.into_iter().map(|Object(link)| Ok(LinkName { code: link.code, domain: parse_domain(link.domain)? }));
+    names.collect::<Result<_, _>>().map(Selection::Named)
 }
 
 /// An empty value is refused, since a script's unset variable would otherwise select every link.

@@ -3,11 +3,12 @@
 use axum::http::StatusCode;
 use serde::Serialize;
 use shunt_primary::history::{ChangeId, ChangeRecord, Counts, LeftAlone};
-use shunt_primary::{Error, Refusal, Resource, rfc_3339};
+use shunt_primary::{Caller, Error, Refusal, Resource, rfc_3339};
 use shunt_service::{changes, undo};
 use utoipa::ToSchema;
 
 use super::audit::AuditQuery;
+use super::people::name_for;
 use crate::app::App;
 use crate::http::{Json, Problem, Query, Reading, Segments, Writing, page_size};
 
@@ -31,6 +32,8 @@ pub(super) struct RecordedChange {
     /// An account's id, or `admin`.
     account: String,
     key_id: Option<String>,
+    /// The name of the person, if the request came from a sign-in.
+    person: Option<String>,
     #[schema(example = "link.sync")]
     action: String,
     /// The file, list, filter, ruleset or domain. For an undo it is the id of the change that was undone.
@@ -42,26 +45,28 @@ pub(super) struct RecordedChange {
     undone_by: Option<ChangeId>,
 }
 
-impl From<ChangeRecord> for RecordedChange {
-    fn from(ChangeRecord { change, counts, has_expired, undo, .. }: ChangeRecord) -> Self {
+impl RecordedChange {
+    fn new(app: &App, reader: &Caller, record: ChangeRecord) -> Result<Self, Error> {
+        let ChangeRecord { change, counts, has_expired, undo, .. } = record;
         let state = match &undo {
             Some(undo) if undo.rest_below.is_none() => ChangeState::Undone,
             _ if has_expired => ChangeState::Expired,
             Some(_) => ChangeState::Undoing,
             None => ChangeState::Done,
         };
-        Self {
+        Ok(Self {
             id: change.id,
             at: rfc_3339(change.at),
             account: change.caller.account.to_string(),
             key_id: change.caller.key.map(|id| id.to_string()),
+            person: name_for(app, reader, &change.caller)?,
             action: change.action.into(),
             subject: change.subject,
             detail: change.detail,
             counts,
             state,
             undone_by: undo.and_then(|undo| undo.change.id),
-        }
+        })
     }
 }
 
@@ -85,7 +90,12 @@ pub(super) async fn list_changes(
     let page = changes::list(&app.context, &caller, query.filter()?, query.before()?, page_size(query.limit)?).await?;
     Ok(Json(RecordedChanges {
         next_cursor: page.value.rest_below.map(|number| number.to_string()),
-        changes: page.value.items.into_iter().map(|(_, record)| record.into()).collect(),
+        changes: page
+            .value
+            .items
+            .into_iter()
+            .map(|(_, record)| RecordedChange::new(&app, &caller, record))
+            .collect::<Result<_, _>>()?,
         missing_groups: page.missing_groups,
     }))
 }
@@ -97,7 +107,8 @@ pub(super) async fn get_change(
     Reading(caller): Reading,
     Segments(id): Segments<String>,
 ) -> Result<Json<RecordedChange>, Problem> {
-    Ok(Json(changes::get(&app.context, &caller, parse_change_id(&id)?).await?.into()))
+    let record = changes::get(&app.context, &caller, parse_change_id(&id)?).await?;
+    Ok(Json(RecordedChange::new(&app, &caller, record)?))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -88,6 +88,31 @@ pub(super) async fn show_challenge(
     Ok(Json(Challenge { r#type: "TXT", name: challenge.name, value: challenge.value }))
 }
 
+#[derive(Serialize, ToSchema)]
+pub(super) struct IsolationPreview {
+    /// Whether it is the host of the base URL. To isolate that one breaks the short links that have no domain.
+    base_host: bool,
+    /// How many links have no domain. They are counted only for the base host.
+    links: Option<u64>,
+    /// Whether there may be more than were counted.
+    at_least: bool,
+}
+
+/// Say which short links would stop working if a host were an isolated domain
+#[utoipa::path(get, path = "/v1/domains/{domain}/isolation", params(("domain" = String, Path)),
+    responses((status = 200, description = "The count", body = IsolationPreview)))]
+pub(super) async fn preview_isolation(
+    app: App,
+    _: Admin,
+    Segments(name): Segments<String>,
+) -> Result<Json<IsolationPreview>, Problem> {
+    if !policy::is_base_host(app.reads(), &host_of(&name)?) {
+        return Ok(Json(IsolationPreview { base_host: false, links: None, at_least: false }));
+    }
+    let count = domains::count_hostless(&app.context).await?;
+    Ok(Json(IsolationPreview { base_host: true, links: Some(count.links), at_least: count.is_partial }))
+}
+
 /// List the domains that have been added, or those of the caller's account
 #[utoipa::path(get, path = "/v1/domains", responses((status = 200, description = "All", body = Domains)))]
 pub(super) async fn list_domains(app: App, Reading(caller): Reading) -> Result<Json<Domains>, Problem> {

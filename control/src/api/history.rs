@@ -9,6 +9,7 @@ use shunt_service::links::LinkName;
 use utoipa::{IntoParams, ToSchema};
 
 use super::links::link_response;
+use super::people::name_for;
 use crate::app::App;
 use crate::http::{JsonText, Problem, Query, Reading, Segments, Writing, page_size, parse_cursor, parse_domain};
 
@@ -28,11 +29,13 @@ pub(super) struct HistoryQuery {
 struct EarlierLink {
     /// Names this state for a restore.
     revision: String,
-    /// This and the next four describe the write that ended the state.
+    /// This and the next five describe the write that ended the state.
     changed_at: String,
     /// An account's id, or `admin`.
     changed_by: String,
     key_id: Option<String>,
+    /// The name of the person, if the write came from a sign-in.
+    person: Option<String>,
     #[schema(example = "link.edit")]
     action: String,
     change: Option<ChangeId>,
@@ -70,6 +73,7 @@ pub(super) async fn link_history(
         writer.raw(r#","changed_at":"#).value(&rfc_3339(earlier.changed_at));
         writer.raw(r#","changed_by":"#).value(&earlier.changed_by.account.to_string());
         writer.raw(r#","key_id":"#).value(&earlier.changed_by.key.map(|id| id.to_string()));
+        writer.raw(r#","person":"#).value(&name_for(&app, &caller, &earlier.changed_by)?);
         writer.raw(r#","action":"#).value(&earlier.action).raw(r#","change":"#).value(&earlier.change);
         writer.raw(r#","link":"#).as_of(earlier.changed_at).link(&earlier.link).raw("}");
     }

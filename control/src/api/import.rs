@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::links::named_owner;
 use crate::app::App;
-use crate::http::{Admin, Fields, FileBytes, Json, Problem, Query, RawBody, Segments, Writing, parse_domain};
+use crate::http::{Admin, Fields, FileBytes, Json, Problem, Query, Segments, Upload, Writing, parse_domain};
 
 const DEFAULT_FINDINGS: usize = 200;
 
@@ -90,6 +90,7 @@ impl ImportQuery {
             sync: sync.map_err(|problem| Error::invalid("sync", problem))?,
             ruleset_name: self.ruleset,
             explain: true,
+            skips_chains: false,
             max_removals: max_removals.map_err(|problem| Error::invalid("max_removals", problem))?,
             shortcuts: Shortcuts::new(),
         })
@@ -98,14 +99,14 @@ impl ImportQuery {
 
 /// Import a redirect list, sent as it is
 #[utoipa::path(post, path = "/v1/imports", params(ImportQuery),
-    request_body(description = "The file, of up to 16 MiB",
+    request_body(description = "The file. One of over 16 MiB needs a `Content-Length`, and is imported while it arrives",
         content((Option<String> = "text/plain"), (inline(Option<FileBytes>) = "application/octet-stream"))),
     responses((status = 200, description = "What became of its lines", body = Report)))]
 pub(super) async fn import_list(
     app: App,
     Writing(caller): Writing,
     Query(query): Query<ImportQuery>,
-    file: RawBody,
+    file: Upload,
 ) -> Result<Json<Report>, Problem> {
     let max_findings = query.limit.unwrap_or(DEFAULT_FINDINGS);
     if max_findings > Import::MAX_FINDINGS {
@@ -113,7 +114,16 @@ pub(super) async fn import_list(
     }
     let flatten = query.flatten == Some(true);
     let import = query.check(&app, &caller)?;
-    Ok(Json(import::import_file(&app.context, caller, import, flatten, file.bytes(), max_findings).await?))
+    let report = match file {
+        Upload::Whole(file) => {
+            import::import_file(&app.context, caller, import, flatten, file.bytes(), max_findings).await
+        }
+        Upload::Streamed(_) if flatten => {
+            return Err(Error::invalid("flatten", "is only for a file of up to 16 MiB").into());
+        }
+        Upload::Streamed(file) => import::import_stream(&app.context, caller, import, file, max_findings).await,
+    };
+    Ok(Json(report?))
 }
 
 /// This route has always ignored parameters that it does not know.

@@ -15,11 +15,14 @@ mod files;
 mod history;
 mod import;
 mod links;
+mod me;
 mod misses;
+mod people;
 mod plans;
 mod qr;
 mod rules;
 mod rulesets;
+mod sign_in;
 mod stats;
 mod stats_export;
 mod tags;
@@ -32,6 +35,19 @@ use utoipa_axum::routes;
 
 pub use self::cdn::LoggedClicks;
 pub use self::create::stored_answer_renderer;
+
+/// Whether the path is that of one of the [`sign_in_routes`].
+pub(crate) fn is_for_signing_in(path: &str) -> bool {
+    path.strip_prefix("/v1/sign-in").is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// These need the open data, but no key.
+pub(crate) fn sign_in_routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(sign_in::show_provider))
+        .routes(routes!(sign_in::start_sign_in))
+        .routes(routes!(sign_in::finish_sign_in))
+}
 
 pub(crate) fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
@@ -58,7 +74,10 @@ pub(crate) fn routes() -> OpenApiRouter {
         .routes(routes!(misses::missed_paths))
         .routes(routes!(stats_export::export_stats))
         .routes(routes!(cdn::add_clicks))
-        .routes(routes!(accounts::show_caller))
+        .routes(routes!(me::show_caller))
+        .routes(routes!(people::list_people))
+        .routes(routes!(people::revoke_sign_ins))
+        .routes(routes!(people::sign_out))
         .routes(routes!(accounts::create_account, accounts::list_accounts))
         .routes(routes!(accounts::get_account, accounts::edit_account, accounts::erase_account))
         .routes(routes!(accounts::create_key, accounts::list_keys))
@@ -69,6 +88,7 @@ pub(crate) fn routes() -> OpenApiRouter {
         .routes(routes!(domains::get_domain, domains::edit_domain, domains::remove_domain))
         .routes(routes!(domains::renew_certificate))
         .routes(routes!(domains::show_challenge))
+        .routes(routes!(domains::preview_isolation))
         .routes(routes!(files::list_files))
         .routes(routes!(files::put_file, files::get_file, files::delete_file))
         .routes(routes!(rules::set_rule, rules::list_rules))

@@ -15,6 +15,8 @@ pub(super) struct TagsQuery {
     #[param(minimum = 1, maximum = 1000)]
     limit: Option<usize>,
     cursor: Option<String>,
+    /// List only this tag, in each letter case in which links have it. The answer is one page.
+    tag: Option<String>,
     /// The admin can name the account.
     account: Option<String>,
 }
@@ -40,9 +42,11 @@ pub(super) async fn list_tags(
     Query(query): Query<TagsQuery>,
 ) -> Result<Json<Tags>, Problem> {
     let limit = page_size(query.limit)?;
-    let request = ListTags { owner: owner_of(&caller, query.account)?, after: query.cursor, limit: limit + 1 };
+    let is_paged = query.tag.is_none();
+    let owner = owner_of(&caller, query.account)?;
+    let request = ListTags { owner, after: query.cursor, spellings_of: query.tag, limit: limit + 1 };
     let found = tags::list(&app.context, &caller, request).await?;
-    let next_cursor = (found.len() > limit).then(|| found[limit - 1].tag.clone());
+    let next_cursor = (is_paged && found.len() > limit).then(|| found[limit - 1].tag.clone());
     let tags = found.into_iter().take(limit).map(|count| Tag { tag: count.tag, links: count.links });
     Ok(Json(Tags { tags: tags.collect(), next_cursor }))
 }

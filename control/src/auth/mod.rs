@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use axum::http::{HeaderMap, StatusCode, header};
 use sha2::{Digest, Sha256};
-use shunt_primary::{Caller, Error, Id, Rate, Reads, Refusal, Session, accounts};
+use shunt_primary::{Account, Caller, Error, Id, Plan, Rate, Reads, Refusal, Session, accounts, unix_now};
 use shunt_service::limiter::{Limiter, RateLimitState, network_of};
 
 use crate::http::Problem;
@@ -34,10 +34,13 @@ pub(crate) struct Client {
 enum Bucket {
     /// The requests of one key, named by its account and its slot in that.
     Key(Id, u8),
+    Person(Id),
     /// The requests of one account from one address.
     Address(Id, IpAddr),
     /// The wrong keys from one address.
     Failures(IpAddr),
+    /// The steps of sign-ins from one address.
+    SignIns(IpAddr),
 }
 
 pub(crate) struct Authenticator {
@@ -67,28 +70,54 @@ impl Authenticator {
         let Some(key) = bearer(headers) else {
             return Admission::new(Err(unauthorized("send the header `Authorization: Bearer KEY`")), None);
         };
-        match accounts::session(reads, key) {
-            Ok(Some(session)) => self.admit_account(session, client.address),
+        let is_sign_in = accounts::is_sign_in_key(key);
+        let admitted = if is_sign_in {
+            self.admit_person(reads, key, client.address)
+        } else {
+            self.admit_key(reads, key, client.address)
+        };
+        match admitted {
+            Ok(Some(admission)) => admission,
             Ok(None) => {
+                let detail = if is_sign_in { "the sign-in has ended" } else { "the key is not known" };
                 let bucket = (Bucket::Failures(network_of(client.address)), self.failed_key_rate);
-                Admission::new(Err(unauthorized("the key is not known")), self.limiter.take(&[bucket], Instant::now()))
+                Admission::new(Err(unauthorized(detail)), self.limiter.take(&[bucket], Instant::now()))
             }
             Err(error) => Admission::new(Err(error.into()), None),
         }
     }
 
-    fn admit_account(&self, session: Session, address: IpAddr) -> Admission {
-        let Session { key, account, plan } = session;
+    pub fn admit_sign_in_step(&self, client: Client) -> Result<(), Problem> {
+        let bucket = (Bucket::SignIns(network_of(client.address)), self.failed_key_rate);
+        let retry_seconds = self.limiter.take(&[bucket], Instant::now()).and_then(|state| state.retry_seconds);
+        retry_seconds.map_or(Ok(()), |seconds| Err(rate_limited(seconds)))
+    }
+
+    fn admit_key(&self, reads: &Reads, secret: &str, address: IpAddr) -> Result<Option<Admission>, Error> {
+        let Some(Session { key, account, plan }) = accounts::session(reads, secret)? else { return Ok(None) };
+        let caller = Caller { account: account.id, key: Some(key.id), scope: key.scope, address: Some(address) };
+        Ok(Some(self.admit_account(caller, Bucket::Key(account.id, key.slot), &account, &plan)))
+    }
+
+    fn admit_person(&self, reads: &Reads, key: &str, address: IpAddr) -> Result<Option<Admission>, Error> {
+        let Some(person) = accounts::signed_in_person(reads, key, unix_now())? else { return Ok(None) };
+        let caller =
+            Caller { account: person.account, key: Some(person.id), scope: person.scope, address: Some(address) };
+        if caller.is_admin() {
+            return Ok(Some(Admission::new(Ok(caller), None)));
+        }
+        let account = accounts::get(reads, person.account)?;
+        Ok(Some(self.admit_account(caller, Bucket::Person(person.id), &account, &accounts::plan_of(reads, &account)?)))
+    }
+
+    fn admit_account(&self, caller: Caller, own_bucket: Bucket, account: &Account, plan: &Plan) -> Admission {
         // An account with no plan has one rate, however many keys it makes.
-        let key_slot = if account.plan.is_some() { key.slot } else { 0 };
-        let key_bucket = plan.key_rate.map(|rate| (Bucket::Key(account.id, key_slot), rate));
-        let address_bucket = plan.address_rate.map(|rate| (Bucket::Address(account.id, network_of(address)), rate));
-        let buckets: Vec<_> = key_bucket.into_iter().chain(address_bucket).collect();
-        let caller = if account.suspended {
-            Err(Error::from(Refusal::Forbidden("the account is suspended".into())).into())
-        } else {
-            Ok(Caller { account: account.id, key: Some(key.id), scope: key.scope, address: Some(address) })
-        };
+        let own_bucket = if account.plan.is_some() { own_bucket } else { Bucket::Key(account.id, 0) };
+        let address_bucket = caller.address.map(|address| Bucket::Address(account.id, network_of(address)));
+        let rates = [Some(own_bucket).zip(plan.key_rate), address_bucket.zip(plan.address_rate)];
+        let buckets: Vec<_> = rates.into_iter().flatten().collect();
+        let suspended = || Problem::from(Error::from(Refusal::Forbidden("the account is suspended".into())));
+        let caller = if account.suspended { Err(suspended()) } else { Ok(caller) };
         Admission::new(caller, self.limiter.take(&buckets, Instant::now()))
     }
 }
@@ -96,9 +125,7 @@ impl Authenticator {
 impl Admission {
     fn new(caller: Result<Caller, Problem>, rate_limit: Option<RateLimitState>) -> Self {
         let caller = match rate_limit.as_ref().and_then(|state| state.retry_seconds) {
-            Some(seconds) => {
-                Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", format!("try again in {seconds} s")))
-            }
+            Some(seconds) => Err(rate_limited(seconds)),
             None => caller,
         };
         Self { caller, rate_limit: RateLimitHeaders(rate_limit) }
@@ -120,6 +147,10 @@ impl RateLimitHeaders {
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+}
+
+fn rate_limited(seconds: u64) -> Problem {
+    Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", format!("try again in {seconds} s"))
 }
 
 fn unauthorized(detail: &str) -> Problem {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use axum::body::{Bytes, HttpBody};
+use axum::body::{Bytes, HttpBody, to_bytes};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use shunt_primary::Object;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::body_budget::{self, MAX_BODY_BYTES, Reservation, SMALL_BODY_BYTES};
 use super::caller::caller_of;
@@ -17,7 +17,7 @@ use super::problem::Problem;
 
 /// A parsed value takes a hundred bytes or more, however few it was sent in.
 const MAX_JSON_VALUES: usize = 300_000;
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A whole body within the limits. No `Content-Type` is asked for, since `curl -d` gets it wrong.
 pub(crate) struct RawBody {
@@ -51,12 +51,14 @@ impl<S: Sync> FromRequest<S> for RawBody {
                 Ok(Some(Ok(frame))) => received.extend_from_slice(&frame.into_data().unwrap_or_default()),
                 Ok(None) => return Ok(Self { bytes: received.into(), _reservation: reservation }),
                 Ok(Some(Err(error))) => return Err(Problem::new(StatusCode::BAD_REQUEST, "body_unreadable", error)),
-                Err(_) => {
-                    return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", "the body took too long"));
-                }
+                Err(_) => return Err(too_slow()),
             }
         }
     }
+}
+
+fn too_slow() -> Problem {
+    Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", "the body took too long")
 }
 
 /// Stands for a file's bytes in the OpenAPI document.
@@ -99,11 +101,15 @@ impl JsonBody {
     }
 
     pub fn object(&self) -> Result<Map<String, Value>, Problem> {
-        serde_json::from_slice(&self.0.bytes).map_err(|error| match error.is_data() {
-            true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", error),
-            false => Problem::new(StatusCode::BAD_REQUEST, "malformed_json", format!("the body is not JSON: {error}")),
-        })
+        parse_object(&self.0.bytes)
     }
+}
+
+fn parse_object(json: &[u8]) -> Result<Map<String, Value>, Problem> {
+    serde_json::from_slice(json).map_err(|error| match error.is_data() {
+        true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", "the body must be a JSON object"),
+        false => Problem::new(StatusCode::BAD_REQUEST, "malformed_json", format!("the body is not JSON: {error}")),
+    })
 }
 
 /// Returns an upper bound. Every value but the outermost follows one of the marks that are counted.
@@ -126,5 +132,19 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Fields<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         Ok(Self(shunt_primary::read_object(JsonBody::from_request(request, state).await?.object()?)?))
+    }
+}
+
+/// Like [`Fields`], for a route that needs no key. Its sender gets no share of the memory for large bodies.
+pub(crate) struct SmallFields<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for SmallFields<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let received = timeout(BODY_TIMEOUT, to_bytes(request.into_body(), SMALL_BODY_BYTES as usize)).await;
+        let too_large = |_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", "the body is over 64 KiB");
+        let bytes = received.map_err(|_| too_slow())?.map_err(too_large)?;
+        Ok(Self(shunt_primary::read_object(parse_object(&bytes)?)?))
     }
 }

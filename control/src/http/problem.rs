@@ -6,6 +6,7 @@ use serde::Serialize;
 use shunt_primary::{Error, Refusal, RoutingError, StorageError, Unavailable};
 use shunt_runtime::panics::Panicked;
 use shunt_service::cluster::{ClusterError, NodeProblem};
+use shunt_service::sign_in::{ProviderError, SignInError};
 use utoipa::ToSchema;
 
 use super::json::Json;
@@ -161,8 +162,20 @@ impl From<shunt_lists::Error> for Problem {
                 Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_list", reason)
             }
             shunt_lists::Error::Table(error) => error.into(),
-            // The list is in memory, so only the start of its thread can fail.
+            // The upload has broken off, or the thread that reads it could not start.
             shunt_lists::Error::Io(error) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", error),
+        }
+    }
+}
+
+impl From<SignInError> for Problem {
+    fn from(error: SignInError) -> Self {
+        match error {
+            SignInError::Request(error) => error.into(),
+            SignInError::Provider(ProviderError::Refused(_)) => {
+                Self::new(StatusCode::FORBIDDEN, "sign_in_refused", error)
+            }
+            SignInError::Provider(_) => Self::new(StatusCode::BAD_GATEWAY, "provider_unavailable", error),
         }
     }
 }

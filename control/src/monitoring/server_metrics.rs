@@ -36,6 +36,10 @@ impl ServerMetrics {
             ("failed", readings.failed_handshakes),
         ];
         text.labelled("tls_handshakes_total", "TLS handshakes on the redirect port.", "kind", kinds);
+        text.single("tls_early_data_total", "TLS handshakes whose early data was accepted.", readings.early_data);
+        text.single("http2_connections_total", "Connections that have spoken HTTP/2.", readings.http2_connections);
+        let help = "Connections of HTTP/2 that were ended because the client broke the protocol or a limit.";
+        text.single("http2_errors_total", help, readings.http2_errors);
         text.single("access_log_dropped_total", "Answers for which the access log had no room.", readings.unlogged);
 
         let validities = self.certificates.validities();

@@ -87,7 +87,13 @@ impl StartingGeneration {
         let api = services.api.clone();
         let cluster = start_node(&node, services)?;
         let tls = &config.tls;
-        let certificate_manager = CertificateManager::start(&tls.certificates, &node, directory, tls.acme.clone())?;
+        let certificate_manager = CertificateManager::start(
+            &tls.certificates,
+            &node,
+            directory,
+            tls.acme.clone(),
+            config.settings.has_tls_port(),
+        )?;
         let handover_import = HandoverImport::start(directory, node.clicks_sender())?;
         let worker_parts = WorkerParts {
             settings,
@@ -134,7 +140,7 @@ impl StartingGeneration {
         let Self { mut generation, control_config } = self;
         let listener = generation.sockets.control_listener()?;
         let tls = match generation.sockets.control_tls_listener()? {
-            Some(listener) => Some(TlsListener { listener, config: generation.config.tls.server_config()? }),
+            Some(listener) => Some(TlsListener { listener, config: generation.config.tls.control_config()? }),
             None => None,
         };
         generation.control = Some(Control::start(listener, tls, control_config)?);

@@ -18,6 +18,7 @@ use shunt_certificates::CertificateFiles;
 use shunt_control::BaseUrl;
 use shunt_primary::Policy;
 use shunt_replicator::Address;
+use shunt_service::sign_in::Grant;
 
 use super::from_text::{each_parsed, one_or_many, parsed};
 use super::sink::SinkSetting;
@@ -69,6 +70,18 @@ pub struct Settings {
     /// Whether clients get tickets, with which they can resume a TLS session [default: true]
     #[arg(long, value_name = "BOOL")]
     pub(crate) tls_resumption: Option<bool>,
+
+    /// Whether a returning visitor may send a request with the first TLS message; tickets then work on one node only [default: false]
+    #[arg(long, value_name = "BOOL")]
+    pub(crate) tls_early_data: Option<bool>,
+
+    /// Whether the redirect ports speak HTTP/2, by ALPN and by prior knowledge [default: true]
+    #[arg(long, value_name = "BOOL")]
+    http2: Option<bool>,
+
+    /// Whether the redirect ports take TCP Fast Open, where the kernel allows it [default: true]
+    #[arg(long, value_name = "BOOL")]
+    pub(crate) tcp_fast_open: Option<bool>,
 
     /// Get certificates for the added domains from this authority, and accept its terms: letsencrypt,
     /// letsencrypt-staging or a URL
@@ -140,9 +153,13 @@ pub struct Settings {
     #[arg(long, value_name = "N")]
     pub(crate) batch_wait_us: Option<u16>,
 
-    /// Whether a worker with time to spare runs before all other threads, which needs CAP_SYS_NICE [default: false]
+    /// Whether a worker with time to spare runs before all other threads [default: true where that is allowed]
     #[arg(long, value_name = "BOOL")]
     pub(crate) realtime: Option<bool>,
+
+    /// Whether a connection goes to the worker on whose core its packets arrive [default: false]
+    #[arg(long, value_name = "BOOL")]
+    pub(crate) steer_connections: Option<bool>,
 
     /// Whether io_uring keeps sockets in its own table, on kernels where that is safe [default: true]
     #[arg(long, value_name = "BOOL")]
@@ -157,6 +174,28 @@ pub struct Settings {
     #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
     #[serde(deserialize_with = "each_parsed")]
     cors_origin: Option<Vec<Origin>>,
+
+    /// The issuer URL of an OpenID provider, through which people sign in to the dashboard
+    #[arg(long, value_name = "URL")]
+    pub(crate) oidc_issuer: Option<String>,
+
+    /// shunt's client id at that provider; its secret is SHUNT_OIDC_CLIENT_SECRET
+    #[arg(long, value_name = "ID")]
+    pub(crate) oidc_client_id: Option<String>,
+
+    /// A scope to ask the provider for besides openid; may be repeated [default: profile,email]
+    #[arg(long, value_name = "SCOPE", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) oidc_scope: Option<Vec<String>>,
+
+    /// Who may sign in, such as 'groups=ops admin' or 'groups=sales ACCOUNT write'; the first match wins; may be repeated
+    #[arg(long, value_name = "GRANT", value_delimiter = '\n')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) oidc_grant: Option<Vec<Grant>>,
+
+    /// How long a sign-in through the provider lasts [default: 43200]
+    #[arg(long, value_name = "N")]
+    pub(crate) sign_in_seconds: Option<NonZero<u32>>,
 
     /// Wrong keys a minute from one address, after which they get 429 [default: 60]
     #[arg(long, value_name = "N")]
@@ -351,6 +390,10 @@ impl Settings {
 
     pub(crate) fn has_tls_port(&self) -> bool {
         self.control_tls.is_some() || !self.redirect_tls_addresses().is_empty()
+    }
+
+    pub(crate) fn speaks_http2(&self) -> bool {
+        self.http2.unwrap_or(true)
     }
 
     pub(crate) fn trusted_proxies(&self) -> Vec<IpNet> {

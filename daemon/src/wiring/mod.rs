@@ -5,6 +5,7 @@ pub mod node;
 pub mod policy;
 pub mod role;
 pub mod services;
+mod sign_in;
 mod sinks;
 pub mod tls;
 pub mod workers;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use shunt_clicks::{ClickThreads, Clicks};
-use shunt_control::{Api, ApiConfig, ApiGuard, BaseUrl, stored_answer_renderer};
+use shunt_control::{Api, ApiConfig, ApiGuard, BaseUrl, Counting, stored_answer_renderer};
 use shunt_groups::net::ClusterNode;
 use shunt_primary::{BackgroundJobs, Policy, Primary, Rate, ReputationChecker};
 use shunt_service::cluster::Cluster;
+use shunt_service::sign_in::SignInConfig;
 use shunt_service::{RunningService, Service, ServiceConfig};
 
-use super::{clicks, policy, workers};
+use super::{clicks, policy, sign_in, workers};
 use crate::settings::Settings;
 use crate::usage::UsageError;
 
@@ -25,6 +26,7 @@ pub struct ServicesConfig {
     policy: Policy,
     base_url: BaseUrl,
     reputation: Arc<ReputationChecker>,
+    sign_in: Option<Arc<SignInConfig>>,
     /// The control port serves this. It has the routes that need data only while the services run.
     pub api: Api,
 }
@@ -44,7 +46,8 @@ impl ServicesConfig {
         let base_url = settings.base_url.clone().unwrap_or_else(|| BaseUrl::of_listener(redirects));
         let policy = policy::policy(&settings, &base_url, listeners)?;
         let reputation = Arc::new(policy::reputation_checker(&settings)?);
-        Ok(Self { settings, policy, base_url, reputation, api: Api::default() })
+        let sign_in = sign_in::config(&settings)?.map(Arc::new);
+        Ok(Self { settings, policy, base_url, reputation, sign_in, api: Api::default() })
     }
 
     /// `node` is `None` for a command that has opened the data with no server running.
@@ -69,6 +72,11 @@ impl ServicesConfig {
             cluster: node.map(Cluster::new),
             base_url: self.base_url.clone(),
             failed_key_rate: self.failed_key_rate(),
+            sign_in: self.sign_in.clone(),
+            counting: Counting {
+                clicks: self.settings.clicks != Some(false),
+                countries: self.settings.geoip.is_some(),
+            },
         });
         Ok(RunningServices { clicks, _api: api, _service: running_service, _jobs: jobs, _click_threads: click_threads })
     }

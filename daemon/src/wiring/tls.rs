@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use shunt_certificates::{AcmeConfig, Certificates};
+use shunt_certificates::{AcmeConfig, Certificates, Resumption};
 
 use crate::settings::Settings;
 use crate::usage::UsageError;
@@ -15,7 +15,8 @@ const LETS_ENCRYPT_STAGING: &str = "https://acme-staging-v02.api.letsencrypt.org
 pub struct TlsSetup {
     pub certificates: Arc<Certificates>,
     pub acme: Option<AcmeConfig>,
-    allows_resumption: bool,
+    resumption: Resumption,
+    offers_http2: bool,
 }
 
 impl TlsSetup {
@@ -28,11 +29,23 @@ impl TlsSetup {
             bail!(UsageError::new("a port for TLS needs --certificate or --acme-directory"));
         }
         let certificates = Certificates::open(files)?;
-        Ok(Self { certificates, acme, allows_resumption: settings.tls_resumption.unwrap_or(true) })
+        let resumption = match (settings.tls_resumption.unwrap_or(true), settings.tls_early_data.unwrap_or(false)) {
+            (false, true) => bail!(UsageError::new("--tls-early-data needs --tls-resumption")),
+            (false, false) => Resumption::Off,
+            (true, false) => Resumption::Shared,
+            (true, true) => Resumption::EarlyData,
+        };
+        Ok(Self { certificates, acme, resumption, offers_http2: settings.speaks_http2() })
     }
 
-    pub fn server_config(&self) -> Result<Arc<rustls::ServerConfig>> {
-        Ok(self.certificates.server_config(self.allows_resumption)?)
+    pub fn redirect_config(&self) -> Result<Arc<rustls::ServerConfig>> {
+        Ok(self.certificates.server_config(self.resumption, self.offers_http2)?)
+    }
+
+    /// The control port has neither early data nor HTTP/2.
+    pub fn control_config(&self) -> Result<Arc<rustls::ServerConfig>> {
+        let resumption = if self.resumption == Resumption::Off { Resumption::Off } else { Resumption::Shared };
+        Ok(self.certificates.server_config(resumption, false)?)
     }
 }
 

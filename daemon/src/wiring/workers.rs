@@ -15,8 +15,8 @@ use shunt_groups::routing::TableRouter;
 use shunt_primary::{Details, Primary, SafeBrowsing};
 use shunt_server::meter::Meters;
 use shunt_server::{
-    AccessLog, AdmissionQueue, BasePath, Config, DisabledBy, Driver, LogWriter, Pager, Pages, Redirects, Server, Setup,
-    Timeouts, VisitorData, Wire,
+    AccessLog, AdmissionQueue, BasePath, Config, DisabledBy, Driver, Http2, LogWriter, Pager, Pages, Redirects, Server,
+    Setup, Timeouts, VisitorData, Wire,
 };
 use shunt_service::NewRedirects;
 use shunt_service::admission::{Admissions, ClickSource};
@@ -71,8 +71,8 @@ impl Workers {
 
         sockets.add_worker_sockets(count)?;
         let server = Server::start(config, &sockets.redirect_ports(), new_protocol)?;
-        if parts.settings.realtime.unwrap_or(false) {
-            server.enable_realtime()?;
+        if parts.settings.realtime != Some(false) {
+            server.enable_realtime(parts.settings.realtime.is_some())?;
         }
         let mirrors = Arc::clone(parts.node.mirrors());
         Ok(Self {
@@ -126,13 +126,14 @@ impl WorkerParts<'_> {
         recorders: Option<Recorders>,
         access_log: Option<AccessLog>,
         admissions: AdmissionQueue,
-    ) -> Result<impl Fn() -> Wire<Redirects<TableRouter>> + Clone + Send + Sync + use<>> {
+    ) -> Result<impl Fn() -> Wire<Http2<Redirects<TableRouter>>> + Clone + Send + Sync + use<>> {
         let settings = Arc::clone(self.settings);
         let has_tls = !settings.redirect_tls_addresses().is_empty();
-        let tls_config = has_tls.then(|| self.tls.server_config()).transpose()?;
+        let tls_config = has_tls.then(|| self.tls.redirect_config()).transpose()?;
         let acme_thumbprint = Arc::clone(self.tls.certificates.acme_thumbprint());
         let pages = Arc::clone(self.pages);
         let visitor_data = visitor_data(&settings)?;
+        let timeouts = server_config(&settings).timeouts;
         let meters = self.meters.clone();
         let reader = self.node.reader().clone();
         let remote_tables = self.node.has_others().then(|| self.node.mirrors().remote_tables().clone());
@@ -154,7 +155,8 @@ impl WorkerParts<'_> {
             let redirects = Redirects::with_router(reader.clone(), setup, |wakeups| {
                 remote_tables.clone().map(|remote_tables| TableRouter::new(remote_tables, wakeups))
             });
-            Wire::new(redirects, settings.trusted_proxies(), tls_config.clone(), meter)
+            let versions = Http2::new(redirects, settings.speaks_http2(), timeouts, Arc::clone(&meter));
+            Wire::new(versions, settings.trusted_proxies(), tls_config.clone(), meter)
         })
     }
 }
@@ -231,5 +233,7 @@ fn server_config(settings: &Settings) -> Config {
         max_connections: settings.max_connections.map(usize::from),
         batch_wait: settings.batch_wait_us.map_or(default.batch_wait, |wait| Duration::from_micros(wait.into())),
         direct_descriptors: settings.direct_descriptors.unwrap_or(default.direct_descriptors),
+        steers_connections: settings.steer_connections.unwrap_or(default.steers_connections),
+        fast_open: settings.tcp_fast_open.unwrap_or(default.fast_open),
     }
 }

@@ -217,11 +217,12 @@ impl Resolver {
     }
 
     /// Follows redirects as a browser would, starting from `address` as it was met on `host`. The trail ends at a host
-    /// that the view does not know, unless that is `own_host`.
+    /// that the view does not know, unless that is `own_host`, and at an unusual port that is not among `own_ports`.
     pub fn follow(
         &mut self,
         view: &View,
         own_host: Option<&Host>,
+        own_ports: &[u16],
         host: Option<&Host>,
         address: &str,
         now: UnixSeconds,
@@ -233,7 +234,8 @@ impl Resolver {
             if let Some(authority) = url.authority() {
                 let is_own =
                     own_host.is_some_and(|own| own.as_str().as_bytes().eq_ignore_ascii_case(host_of(authority)));
-                if !is_own && view.records.domains.find(authority).is_none() {
+                let is_other_port = url.unusual_port().is_some_and(|port| !own_ports.contains(&port));
+                if is_other_port || !is_own && view.records.domains.find(authority).is_none() {
                     return trail;
                 }
                 host = Host::new(&String::from_utf8_lossy(authority)).ok();

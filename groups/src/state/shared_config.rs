@@ -1,4 +1,4 @@
-//! The shared configuration, which the first group holds for all: accounts, keys, plans, domains, rules, webhooks,
+//! The shared configuration, which the first group holds for all: accounts, keys, people, plans, domains, rules, webhooks,
 //! certificates, usage, patterns and rulesets.
 //!
 //! A journal lists each item under the edition of its last change, so another group asks only for what came after its
@@ -15,12 +15,13 @@ use super::delivery::RawEntry;
 use super::usage;
 
 /// Every entry in these spaces is part of the shared configuration.
-const SHARED_SPACES: [Space; 12] = [
+const SHARED_SPACES: [Space; 13] = [
     Space::Account,
     Space::AccountWebhooks,
     Space::ErasedAccount,
     Space::KeyByHash,
     Space::KeysOfAccount,
+    Space::Person,
     Space::Plan,
     Space::AccountsOnPlan,
     Space::Registry,

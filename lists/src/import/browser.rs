@@ -32,7 +32,7 @@ impl<'a> Browser<'a> {
     /// Starts from `address` as it was met on `host`. The journey ends at any other host that the view does not know.
     pub fn follow(&mut self, host: Option<&Host>, address: &str) -> Journey {
         if self.view.rulesets().is_empty() {
-            let trail = self.resolver.follow(self.view, None, host, address, self.now);
+            let trail = self.resolver.follow(self.view, None, &[], host, address, self.now);
             return Journey { common_hops: trail.hops.len(), trail };
         }
         let own_host = host.map_or(ANY_HOST, Host::as_str);
@@ -40,7 +40,8 @@ impl<'a> Browser<'a> {
         let mut next = Url::parse(&format!("https://{own_host}/")).and_then(|site| site.join(address));
         while let Ok(url) = next {
             let is_known = |host: &str| self.view.domain_of(host.as_bytes()) != DomainId::ANY;
-            let is_served = url.host_str().is_some_and(|host| host == own_host || is_known(host));
+            let is_served =
+                url.port().is_none() && url.host_str().is_some_and(|host| host == own_host || is_known(host));
             let Some(mut hop) = is_served.then(|| self.visit(&url)).flatten() else { break };
             next = url.join(&hop.location);
             hop.location = hop.location.replacen(&format!("https://{ANY_HOST}"), "", 1);

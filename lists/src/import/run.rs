@@ -29,6 +29,8 @@ pub struct Import {
     pub ruleset_name: Option<String>,
     /// Whether to name each change, and in a dry run the chains and loops too. Both cost time and memory.
     pub explain: bool,
+    /// Whether a dry run leaves out the chains and loops, for which it would hold all the rows.
+    pub skips_chains: bool,
     pub max_removals: Option<RemovalLimit>,
     /// These targets take the place of the rows' own. [`Self::flattening_trial`] finds them.
     pub shortcuts: Shortcuts,
@@ -62,7 +64,7 @@ impl Import {
             explain: self.explain,
             send: &mut write,
             on_findings: &mut on_findings,
-            chain_finder: (self.explain && self.dry_run).then(ChainFinder::new),
+            chain_finder: (self.explain && self.dry_run && !self.skips_chains).then(ChainFinder::new),
             summary: Summary { flattened: self.shortcuts.len() as u64, ..Summary::new(list.format()) },
             max_removals: self.max_removals,
             removals: Removals::default(),

@@ -188,10 +188,12 @@ impl Output {
             }
             Some(fields) => ImportRow::new(host, code, target, rules)?.with_details(fields)?,
         };
-        // A link with no host still answers on the one that it was written with.
-        if let Some(Key { host: None, code }) = row.key()
+        // A link still answers on the host and the port that it was written with.
+        if let Some(Key { host, code }) = row.key()
             && rules.redirect_status.is_redirect()
-            && let Some(Ok(written_host)) = source.authority.map(parse_host)
+            && let Some(authority) = source.authority
+            && row.target().unusual_port().map_or(host.is_none(), |port| authority.ends_with(&format!(":{port}")))
+            && let Ok(written_host) = parse_host(authority)
             && row.target().leads_back_to(&Key { host: Some(written_host), code: code.clone() })
         {
             return Err(InvalidRow::Loop.into());
@@ -308,7 +310,7 @@ impl Output {
                 Err("the includes are too deep or too large".into())
             }
             Some(files) => files.read_matching(pattern).map_err(|cause| cause.to_string()),
-            None => Err("only `shunt import` with a file's name follows includes".into()),
+            None => Err("includes cannot be followed here; `shunt import` with a file's name follows them".into()),
         };
         let report = |cause: &String| {
             self.report(origin, format!("{} cannot be included: {cause}; its rules are missing", quoted(pattern)))

@@ -4,6 +4,7 @@ use super::account::{account_key, load};
 use super::domains::own_domains_in;
 use super::erased::{ErasedAccount, erased_key, erasure_count_key};
 use super::keys::remove_all_keys;
+use super::people::remove_all_people;
 use super::plans::switch_plan;
 use crate::caller::{Caller, Id};
 use crate::changes::Changes;
@@ -23,6 +24,7 @@ pub fn erase(changes: &mut Changes<'_>, caller: &Caller, id: Id) -> Result<(), E
         policy::remove_domain(changes, caller, host)?;
     }
     remove_all_keys(changes, id)?;
+    remove_all_people(changes, id)?;
     switch_plan(changes, account.plan.as_deref(), None)?;
     changes.entries.remove(account_key(id));
     changes.entries.remove(account_webhooks_key(id));

@@ -7,6 +7,7 @@ use shunt_engine::UnixSeconds;
 
 use super::account::{self, Account};
 use super::name::check_name;
+use super::people::is_signed_in;
 use super::plans::{Plan, plan_of};
 use crate::caller::{Caller, Id, Scope, random_bytes};
 use crate::changes::Changes;
@@ -139,7 +140,8 @@ pub(super) fn remove_all_keys(changes: &mut Changes<'_>, account: Id) -> Result<
 pub(crate) fn check_caller(changes: &mut Changes<'_>, caller: &Caller) -> Result<(), Error> {
     let Some(key) = caller.key else { return Ok(()) };
     let is_listed = load_list(changes, caller.account)?.0.iter().any(|listed| listed.id == key);
-    if !is_listed || account::load(changes, caller.account)?.suspended {
+    let works = is_listed || is_signed_in(changes, caller, key)?;
+    if !works || !caller.is_admin() && account::load(changes, caller.account)?.suspended {
         return Err(Refusal::Forbidden("the key no longer works".into()).into());
     }
     Ok(())

@@ -72,11 +72,11 @@ fn save(
     if let Some(Some(plan)) = &edit.plan
         && find_plan(changes, plan)?.is_none()
     {
-        return Err(Error::invalid("plan", "names no plan; make it first under /v1/plans"));
+        return Err(Error::invalid("plan", "names no plan; make the plan first"));
     }
     let added_domains = &changes.policy.registry.domains;
     if let Some(host) = edit.domains.iter().flatten().find(|host| !added_domains.contains(host.as_str())) {
-        return Err(Error::invalid("domains", format!("holds {}; add it first under /v1/domains", host.as_str())));
+        return Err(Error::invalid("domains", format!("holds {}; add that domain first", host.as_str())));
     }
     let account = Account {
         name: edit.name.unwrap_or(old.name),

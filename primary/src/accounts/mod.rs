@@ -1,4 +1,4 @@
-//! Accounts, their API keys, and the plans that limit them.
+//! Accounts, their API keys and people, and the plans that limit them.
 
 mod account;
 mod domains;
@@ -8,6 +8,7 @@ mod keys;
 mod limits;
 mod manage;
 mod name;
+mod people;
 mod plans;
 
 pub use self::account::{Account, get, list};
@@ -25,4 +26,8 @@ pub(crate) use self::limits::AccountLimits;
 pub use self::limits::usage_key;
 pub(crate) use self::manage::withdraw_domain;
 pub use self::manage::{AccountEdit, create, edit, ensure_exists};
+pub use self::people::{
+    NewSignIn, Person, is_sign_in_key, list_people, person_id, person_name, revoke_sign_ins, sign_in, sign_out,
+    signed_in_person,
+};
 pub use self::plans::{Allowances, Plan, Rate, delete_plan, list_plans, plan_of, set_plan};

@@ -66,7 +66,9 @@ pub(super) fn would_loop(changes: &Changes<'_>, target: &Target, key: &Key) -> b
         let host = Host::new(str::from_utf8(target.host()?).ok()?).ok()?;
         changes.draft.knows_host(host.as_str().as_bytes()).then(|| Key { host: Some(host), code: key.code.clone() })
     };
-    target.leads_back_to(key) || key.host.is_none() && on_host_of_target().is_some_and(|key| target.leads_back_to(&key))
+    let leads_back = target.leads_back_to(key)
+        || key.host.is_none() && on_host_of_target().is_some_and(|key| target.leads_back_to(&key));
+    leads_back && target.unusual_port().is_none_or(|port| changes.policy.own_ports().contains(&port))
 }
 
 /// Refuses a code that would take visits from another owner's link, or from a takedown, as another spelling of its

@@ -61,9 +61,11 @@ pub use self::link::{Details, StoredLink};
 #[cfg(test)]
 pub(crate) use self::listing::ListingItem;
 pub(crate) use self::listing::{CursorCipher, WalkCursor, walk_disabled, walk_undeleted};
-pub use self::listing::{LinkFilter, LinkPage, link_by_id, list, merge_pages, oldest_links, scan_all_listed};
 pub use self::listing::{
-    Ranking, TagCount, are_tags_counted, count_earlier_tags, list_tags, merge_rankings, rank, tag_key,
+    HostlessCount, LinkFilter, LinkPage, count_hostless, link_by_id, list, merge_pages, oldest_links, scan_all_listed,
+};
+pub use self::listing::{
+    Ranking, TagCount, are_tags_counted, count_earlier_tags, list_tags, merge_rankings, rank, tag_key, tag_spellings,
 };
 pub(crate) use self::mint::Minter;
 pub(crate) use self::owner::erase_owned;

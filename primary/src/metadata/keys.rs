@@ -23,6 +23,7 @@ pub enum Space {
     Event = b'E',
     RevisionSet = b'F',
     SetsOfChange = b'f',
+    Person = b'e',
     TagCount = b'H',
     TagProgress = b'h',
     Idempotency = b'I',

@@ -72,7 +72,7 @@ impl ActivePolicy {
         let mut allowed = ["http", "https"].into_iter().chain(self.settings.schemes.iter().map(String::as_str));
         match target.as_str().split_once(':').filter(|_| !target.as_str().starts_with('/')) {
             Some((scheme, _)) if !allowed.any(|allowed| allowed.eq_ignore_ascii_case(scheme)) => {
-                deny(&format!("has the scheme `{scheme:.40}`, which needs a server with --allow-scheme"))
+                deny(&format!("has the scheme `{scheme:.40}`, which this server does not allow; see --allow-scheme"))
             }
             _ => Ok(()),
         }
@@ -90,7 +90,17 @@ impl ActivePolicy {
 
     /// Whether this is the host of the base URL, on which every account's links answer.
     pub fn is_base_host(&self, host: &Host) -> bool {
-        self.base.as_ref().is_some_and(|base| base.host == host.as_str())
+        self.base_host() == Some(host.as_str())
+    }
+
+    pub fn base_host(&self) -> Option<&str> {
+        self.base.as_ref().map(|base| base.host.as_str())
+    }
+
+    /// Returns the ports that lead to shunt besides those of HTTP and HTTPS, as far as it knows.
+    pub fn own_ports(&self) -> Vec<u16> {
+        let of_base = self.base.as_ref().and_then(|base| base.explicit_port);
+        self.settings.listeners.iter().map(|listener| listener.port()).chain(of_base).collect()
     }
 
     /// Checks only the rules and the block lists, which hold for imported and existing links too.

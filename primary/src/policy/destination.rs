@@ -18,7 +18,7 @@ pub(crate) struct Destination {
     pub ip: Option<IpAddr>,
     port: Option<u16>,
     /// The port, unless it is the scheme's default.
-    explicit_port: Option<u16>,
+    pub explicit_port: Option<u16>,
 }
 
 impl Destination {

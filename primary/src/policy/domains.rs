@@ -22,6 +22,17 @@ pub fn domain(reads: &Reads, host: &Host) -> Result<Domain, Error> {
     find(&reads.policy.load().registry, host)
 }
 
+/// Whether this is the host of the base URL, which the short links with no domain are handed out on.
+pub fn is_base_host(reads: &Reads, host: &Host) -> bool {
+    reads.policy.load().is_base_host(host)
+}
+
+/// Whether links with no domain are handed out on a host where they do not answer.
+pub fn is_base_host_isolated(reads: &Reads) -> bool {
+    let policy = reads.policy.load();
+    policy.base_host().and_then(|host| policy.registry.domains.get(host)).is_some_and(|domain| domain.isolated)
+}
+
 pub fn add_domain(changes: &mut Changes<'_>, caller: &Caller, domain: Domain) -> Result<Domain, Error> {
     let domains = &changes.policy.registry.domains;
     if domains.contains(domain.host.as_str()) {

@@ -14,7 +14,9 @@ mod settings;
 pub(crate) use self::active::ActivePolicy;
 pub(crate) use self::blocklist::Blocklist;
 pub(crate) use self::destination::{Destination, is_private_address};
-pub use self::domains::{add_domain, domain, edit_domain, list_domains, remove_domain};
+pub use self::domains::{
+    add_domain, domain, edit_domain, is_base_host, is_base_host_isolated, list_domains, remove_domain,
+};
 pub(crate) use self::domains::{remove_denied_fallbacks, set_fallback};
 pub use self::preview::{RulePreview, preview_rule};
 pub(crate) use self::registry::Registry;

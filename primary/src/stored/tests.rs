@@ -2,7 +2,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::accounts::{Account, ApiKey, ErasedAccount, KeyList, Plan};
+use crate::accounts::{Account, ApiKey, ErasedAccount, KeyList, Person, Plan};
 use crate::audit::AuditEntry;
 use crate::credentials::Credential;
 use crate::error::StorageError;
@@ -100,6 +100,15 @@ fn the_bytes_of_the_registry_stay_as_released() {
     pin::<Option<Rule>>(deny, "010101640102");
     pin::<Option<Domain>>(domain, "010101680101022f66");
     pin::<Vec<Webhook>>(webhooks, "010109017501010101010101010101010101010101010101010101010101010101010101010101");
+}
+
+#[test]
+fn the_bytes_of_people_stay_as_released() {
+    let sign_ins = json!([{"key_hash": vec![3; 32], "expires_at": 4}]);
+    pin::<Person>(
+        json!({"id": 8, "name": "n", "account": ID, "scope": "write", "signed_in_at": 2, "sign_ins": sign_ins}),
+        "0108016e09010201030303030303030303030303030303030303030303030303030303030303030304",
+    );
 }
 
 #[test]

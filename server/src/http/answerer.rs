@@ -60,6 +60,8 @@ pub(super) struct Answerer {
     pub unix_seconds: u64,
     pub drain: Option<Drain>,
     pub freshness: Freshness,
+    /// Whether the requests are TLS early data, which may be a replay.
+    pub is_early_data: bool,
     /// Whether some of the table may be only on disk, so that lookups must ask the pager.
     pub checks_residency: bool,
     /// It is made when the first ruleset comes. It is taken out while rules run, as those need the rest of the answerer
@@ -104,6 +106,8 @@ impl Answerer {
             {
                 return Some(self.page(&Page::TEXT.with_body(&authorization), request, out));
             }
+        } else if self.is_early_data {
+            return Some(self.page(&Page::TOO_EARLY, request, out));
         }
         match self.freshness {
             Freshness::Current | Freshness::Behind => None,

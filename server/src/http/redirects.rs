@@ -94,6 +94,7 @@ impl<R: Router> Redirects<R> {
             unix_seconds: 0,
             drain: None,
             freshness: reader.freshness(),
+            is_early_data: false,
             checks_residency: false,
             evaluator: None,
             visitors: Rc::new(visitors),
@@ -166,6 +167,10 @@ impl<R: Router> Protocol for Redirects<R> {
     #[inline]
     fn new_state(&self, arrival: Arrival) -> HttpState {
         HttpState::new(arrival)
+    }
+
+    fn set_early_data(&mut self, is_early: bool) {
+        self.answerer.is_early_data = is_early;
     }
 
     fn anticipate<'a>(&mut self, inputs: impl Iterator<Item = &'a [u8]>) {

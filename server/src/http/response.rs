@@ -63,6 +63,7 @@ impl Page<'static> {
     pub const METHOD_NOT_ALLOWED: Self =
         page!(405 "Method Not Allowed", "\r\nAllow: GET, HEAD", "Not allowed", "Use GET or HEAD.");
     pub const TOO_LONG: Self = page!(414 "URI Too Long", "", "Too long", "The address is too long.");
+    pub const TOO_EARLY: Self = page!(425 "Too Early", "", "Too early", "Send the request again.");
     pub const RULES_FAILED: Self =
         page!(500 "Internal Server Error", "", "Server error", "The rules for this address loop, or take too long.");
     pub const DAMAGED: Self = page!(503 "Service Unavailable", "", "Unavailable", "This link cannot be read.");

@@ -121,6 +121,10 @@ impl<'v, 'a> SmartLink<'v, 'a> {
             return Ok(answerer.page(&Page::NEEDS_BROWSER, request, out));
         }
 
+        // A replay would spend a second click, or a second try. A proxy marks early data as RFC 8470 says.
+        if answerer.is_early_data || visitor.header(b"Early-Data").is_some() {
+            return Ok(answerer.page(&Page::TOO_EARLY, request, out));
+        }
         if answerer.explained_link.is_some() && guess.is_none() {
             return Ok(self.redirect(answerer, request, sender, out));
         }

@@ -30,6 +30,8 @@ pub(super) struct Socket<S> {
     pub awaits_writable: bool,
     /// Whether it is queued for a turn, or parked.
     pub awaits_turn: bool,
+    /// Whether it is among the parked that go on reading.
+    pub is_watching: bool,
     /// Whether it only waits for the kernel and the queues to be done with its id.
     pub closing: bool,
     /// The pacer keeps its own number here.
@@ -46,6 +48,7 @@ impl<S> Socket<S> {
             sending: false,
             awaits_writable: false,
             awaits_turn: false,
+            is_watching: false,
             closing: false,
             last_window: 0,
         }

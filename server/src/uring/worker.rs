@@ -18,7 +18,7 @@ use crate::limits::{READ_BATCH, SPARE_BYTES};
 use crate::pacer::Pacer;
 use crate::parked::Parked;
 use crate::protocol::Protocol;
-use crate::time::Now;
+use crate::time::{Now, thread_cpu_us};
 use crate::wait::Wakeups;
 
 pub(crate) struct Worker<P: Protocol> {
@@ -87,7 +87,7 @@ impl<P: Protocol> Worker<P> {
     }
 
     fn next_wait(&mut self, now: Now) -> Wait {
-        let wanted = self.pacer.wanted(now.monotonic_us).filter(|_| !self.batch_wait.is_zero());
+        let wanted = self.pacer.wanted(now.monotonic_us, thread_cpu_us).filter(|_| !self.batch_wait.is_zero());
         let follows_send = |send: &Send| !send.then_close && self.sockets[send.id].has_step_after_send();
         if !self.turns.is_empty() || !self.starved.is_empty() || self.outbox.sends.iter().any(follows_send) {
             return Wait::No;
@@ -107,6 +107,9 @@ impl<P: Protocol> Worker<P> {
     fn round(&mut self, completions: &mut Vec<Completion>) {
         self.finish_sends();
         self.parked.release(self.context.protocol.wakeups(), &mut self.turns);
+        if let Some(ids) = self.parked.take_watching(self.context.protocol.wakeups()) {
+            self.wake_watching(ids);
+        }
         for _ in 0..self.turns.len() {
             let id = self.turns.pop_front().expect("counted above");
             self.take_turn(id);
@@ -134,6 +137,15 @@ impl<P: Protocol> Worker<P> {
         }
         for send in &mut self.outbox.sends {
             send.then_close = self.sockets[send.id].may_close_with_send();
+        }
+    }
+
+    #[cold]
+    fn wake_watching(&mut self, ids: Vec<usize>) {
+        for id in ids {
+            if self.sockets.get_mut(id).is_some_and(|socket| std::mem::take(&mut socket.is_watching)) {
+                self.advance(id);
+            }
         }
     }
 
@@ -206,7 +218,9 @@ impl<P: Protocol> Worker<P> {
             let input = self.ring.received(&filled);
             if !socket.closing && !input.is_empty() {
                 self.pacer.count_read(&mut socket.last_window);
-                if self.outbox.accepts_more_from(id, socket) && socket.connection.next() == Next::Read {
+                if self.outbox.accepts_more_from(id, socket)
+                    && matches!(socket.connection.next(), Next::Read | Next::Watch)
+                {
                     socket.keeps_up = true;
                     let start = self.outbox.bytes.len();
                     socket.connection.receive(&mut self.context, input, &mut self.outbox.bytes);
@@ -249,13 +263,15 @@ impl<P: Protocol> Worker<P> {
     #[inline]
     fn advance(&mut self, id: usize) {
         let socket = &mut self.sockets[id];
-        let next = if socket.closing { Next::Close } else { socket.connection.next() };
+        let mut next = if socket.closing { Next::Close } else { socket.connection.next() };
         if next == Next::Read {
-            if socket.receive == Receive::Idle {
-                socket.receive = if socket.keeps_up { Receive::Multishot } else { Receive::Once };
-                self.ring.receive(id, socket.file, socket.keeps_up);
-            }
-            return;
+            return keep_receiving(&mut self.ring, id, socket);
+        }
+        if next == Next::Watch && socket.connection.wake(&self.context) {
+            next = Next::Turn;
+        } else if next == Next::Watch {
+            self.parked.watch(id, &mut socket.is_watching);
+            return keep_receiving(&mut self.ring, id, socket);
         }
         if socket.receive == Receive::Multishot && socket.connection.buffered_bytes() > SPARE_BYTES {
             socket.receive = Receive::Cancelled;
@@ -280,7 +296,7 @@ impl<P: Protocol> Worker<P> {
                 self.ring.shut_writing(id, socket.file);
             }
             Next::Close => self.close(id),
-            Next::Write | Next::Park(_) | Next::Read => {}
+            Next::Write | Next::Park(_) | Next::Read | Next::Watch => {}
         }
     }
 
@@ -318,5 +334,13 @@ impl<P: Protocol> Worker<P> {
         }
         self.advance_deferred();
         self.acceptor.resume();
+    }
+}
+
+#[inline]
+fn keep_receiving<S>(ring: &mut Ring, id: usize, socket: &mut Socket<S>) {
+    if socket.receive == Receive::Idle {
+        socket.receive = if socket.keeps_up { Receive::Multishot } else { Receive::Once };
+        ring.receive(id, socket.file, socket.keeps_up);
     }
 }

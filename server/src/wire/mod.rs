@@ -74,10 +74,14 @@ impl<P: Protocol> Wire<P> {
                 None => return Progress::none(Then::Linger),
             }
         }
-        let mut answer = |input: &[u8], out: &mut Vec<u8>| self.inner.answer(&mut state.inner, input, out);
         let progress = match (&mut state.stage, &mut self.tls) {
-            (Stage::Plain, _) => answer(input, out),
-            (Stage::Tls(session), Some(tls)) => tls.answer(session, input, out, answer),
+            (Stage::Plain, _) => self.inner.answer(&mut state.inner, input, out),
+            (Stage::Tls(session), Some(tls)) => tls.answer(session, input, out, |requests, answers, is_early| {
+                self.inner.set_early_data(is_early);
+                let progress = self.inner.answer(&mut state.inner, requests, answers);
+                self.inner.set_early_data(false);
+                progress
+            }),
             (_, Some(_)) => Progress::none(Then::Incomplete),
             (_, None) => Progress::none(Then::Close),
         };

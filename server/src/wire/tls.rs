@@ -1,7 +1,7 @@
 //! TLS around a protocol, by rustls. Unlike the rest of a redirect, rustls allocates.
 
 use std::cell::Cell;
-use std::io::{BufRead, Write};
+use std::io::{BufRead, Read, Write};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -36,6 +36,7 @@ pub(super) struct Session {
     /// How the protocol's last turn ended.
     then: Then,
     peer_finished: bool,
+    has_early_data: bool,
     /// What rustls was given during the handshake, which it may be holding.
     handshake_bytes: usize,
     buffered_bytes: Rc<Cell<usize>>,
@@ -63,18 +64,20 @@ impl Tls {
             unread: Vec::new(),
             then: Then::Incomplete,
             peer_finished: false,
+            has_early_data: false,
             handshake_bytes: 0,
             buffered_bytes: Rc::clone(&self.buffered_bytes),
         }))
     }
 
     /// Takes a turn. It leaves a part of a record unconsumed, so that it counts towards the worker's memory.
+    /// `answer` is told whether its input is early data.
     pub fn answer(
         &mut self,
         session: &mut Session,
         input: &[u8],
         out: &mut Vec<u8>,
-        answer: impl FnOnce(&[u8], &mut Vec<u8>) -> Progress,
+        answer: impl FnOnce(&[u8], &mut Vec<u8>, bool) -> Progress,
     ) -> Progress {
         let was_handshaking = session.connection.is_handshaking();
         let buffered_before = session.buffered();
@@ -84,6 +87,7 @@ impl Tls {
             let is_resumed = session.connection.handshake_kind() == Some(HandshakeKind::Resumed);
             let handshakes = if is_resumed { &self.meter.resumed_handshakes } else { &self.meter.full_handshakes };
             handshakes.add(1);
+            self.meter.early_data.add(session.has_early_data.into());
             session.handshake_bytes = 0;
         } else if was_handshaking && progress.is_none() {
             self.meter.failed_handshakes.add(1);
@@ -91,16 +95,21 @@ impl Tls {
         self.buffered_bytes.set(self.buffered_bytes.get() + session.buffered() - buffered_before);
 
         let Progress { advanced, then, .. } = progress.unwrap_or(Progress::none(Then::Linger));
+        let awaits_finish = progress.is_some() && session.connection.is_handshaking() && !session.peer_finished;
         let then = match then {
+            // The last request was early data. The client still gets its next ticket.
+            Then::Close | Then::Linger if awaits_finish && first_record(rest).is_none() => Then::Incomplete,
             Then::Close if !rest.is_empty() => Then::Linger,
             Then::Close | Then::Linger => then,
             _ if session.buffered() > SPARE_BYTES && self.buffered_bytes.get() > limits::buffered_bytes() => {
                 Then::Linger
             }
             Then::Yield | Then::Park(_) => then,
+            Then::Watch(token) if session.peer_finished => Then::Park(token),
             _ if session.peer_finished => Then::Close,
             _ if first_record(rest).is_some() => Then::Yield,
-            _ if !rest.is_empty() => Then::Incomplete,
+            Then::Watch(_) => then,
+            _ if !rest.is_empty() || awaits_finish => Then::Incomplete,
             _ => then,
         };
         if matches!(then, Then::Close | Then::Linger) {
@@ -117,25 +126,29 @@ impl Tls {
         &mut self,
         session: &mut Session,
         input: &mut &[u8],
-        answer: impl FnOnce(&[u8], &mut Vec<u8>) -> Progress,
+        answer: impl FnOnce(&[u8], &mut Vec<u8>, bool) -> Progress,
     ) -> Option<Progress> {
         self.requests.clear();
         if !matches!(session.then, Then::Yield | Then::Park(_)) {
             let had_input = !input.is_empty();
             session.decrypt(input, &mut self.requests)?;
-            if self.requests.is_empty() {
+            if matches!(session.then, Then::Close | Then::Linger) {
+                return Some(Progress::none(session.then));
+            }
+            if self.requests.is_empty() && !matches!(session.then, Then::Watch(_)) {
                 // Records with no request in them must not keep a connection open for ever.
                 return Some(Progress::none(if had_input { Then::Incomplete } else { session.then }));
             }
         }
         self.answers.clear();
+        let is_early = session.connection.is_handshaking();
         let progress = if session.unread.is_empty() {
-            let progress = answer(&self.requests, &mut self.answers);
+            let progress = answer(&self.requests, &mut self.answers, is_early);
             session.unread.extend_from_slice(&self.requests[progress.consumed..]);
             progress
         } else {
             session.unread.extend_from_slice(&self.requests);
-            let progress = answer(&session.unread, &mut self.answers);
+            let progress = answer(&session.unread, &mut self.answers, is_early);
             session.unread.drain(..progress.consumed);
             if session.unread.is_empty() {
                 session.unread = Vec::new();
@@ -162,6 +175,9 @@ impl Session {
             while !record.is_empty() {
                 self.connection.read_tls(&mut record).ok().filter(|&bytes| bytes > 0)?;
                 self.peer_finished = self.connection.process_new_packets().ok()?.peer_has_closed();
+            }
+            if let Some(mut early_data) = self.connection.early_data() {
+                self.has_early_data |= early_data.read_to_end(requests).ok()? > 0;
             }
             let mut reader = self.connection.reader();
             while let Ok(plain @ [_, ..]) = reader.fill_buf() {

@@ -13,7 +13,7 @@ use shunt_server::limits::TURN_ROOM_BYTES;
 use shunt_server::meter::Meters;
 use shunt_server::wait::Wakeups;
 use shunt_server::{
-    Arrival, Connection, Context, Next, Now, Port, PortKind, Protocol, Redirects, Router, Setup, Timeouts, Wire,
+    Arrival, Connection, Context, Http2, Next, Now, Port, PortKind, Protocol, Redirects, Router, Setup, Timeouts, Wire,
 };
 
 const PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -50,7 +50,7 @@ pub fn table() -> Table {
 }
 
 /// The protocols of a real redirect port.
-pub type Stack = Wire<Redirects>;
+pub type Stack = Wire<Http2<Redirects>>;
 
 pub fn redirects(reader: &Reader) -> Stack {
     stack(reader, &Meters::default(), Setup::default())
@@ -65,13 +65,14 @@ pub fn routed_stack<R: Router>(
     meters: &Meters,
     setup: Setup,
     make_router: impl FnOnce(&mut Wakeups) -> Option<R>,
-) -> Wire<Redirects<R>> {
+) -> Wire<Http2<Redirects<R>>> {
     let proxies = vec!["127.0.0.0/8".parse().unwrap()];
     let meter = meters.add();
     let recorder = Some(Recorders::new(true).recorder());
     let setup =
         Setup { gone_seconds: u64::MAX, recorder, trusted_proxies: proxies.clone(), meter: meter.clone(), ..setup };
-    Wire::new(Redirects::with_router(reader.clone(), setup, make_router), proxies, Some(tls::server()), meter)
+    let redirects = Redirects::with_router(reader.clone(), setup, make_router);
+    Wire::new(Http2::new(redirects, true, Timeouts::default(), meter.clone()), proxies, Some(tls::server()), meter)
 }
 
 fn kind_of(is_tls: bool) -> PortKind {

@@ -81,11 +81,11 @@ fn describe_counts(counts: &Value) -> String {
 }
 
 pub fn list(arguments: &ListArguments) -> Result<()> {
-    arguments.list("changes", "changes", &["id", "at", "account", "action", "subject", "counts", "state"])
+    arguments.list("changes", "changes", &["id", "at", "account", "action", "subject", "counts", "state", "person"])
 }
 
 pub fn audit(arguments: &ListArguments) -> Result<()> {
-    arguments.list("audit", "entries", &["at", "account", "action", "subjects", "change", "counts", "detail"])
+    arguments.list("audit", "entries", &["at", "account", "person", "action", "subjects", "change", "counts", "detail"])
 }
 
 pub fn undo(UndoArguments { id, location, json }: &UndoArguments) -> Result<()> {

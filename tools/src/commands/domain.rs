@@ -1,9 +1,11 @@
 //! `shunt domain`.
 
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::api::ApiCall;
+use crate::api::{self, ApiCall, ApiCommand, MissingData};
+use crate::client::Client;
 
 #[derive(clap::Subcommand)]
 pub enum DomainCommand {
@@ -45,9 +47,43 @@ pub struct DomainSettings {
     /// Where the domain's root goes
     #[arg(long, value_name = "URL")]
     root_url: Option<String>,
-    /// Whether links with no domain are kept from answering on it [default when added: true]
+    /// Whether links with no domain are kept from answering on it [default when added: true, but false for the host of the base URL]
     #[arg(long, value_name = "BOOL")]
     isolated: Option<bool>,
+}
+
+pub fn run(mut arguments: ApiCommand<DomainCommand>) -> Result<()> {
+    let is_new = matches!(arguments.command, DomainCommand::Add { .. });
+    if let DomainCommand::Add { host, settings } | DomainCommand::Edit { host, settings, .. } = &mut arguments.command
+        && settings.isolated.unwrap_or(is_new)
+    {
+        let missing_data = if is_new { MissingData::Create } else { MissingData::Refuse };
+        let links = api::with_client(&arguments.location, missing_data, |client| Ok(links_at_stake(client, host)))?;
+        match (links, settings.isolated) {
+            (None, _) => {}
+            (Some(links), Some(_)) => tracing::warn!(
+                "{host} is the host of the base URL, so isolating it breaks {links} with no domain, and every new one; \
+                 `shunt domain edit {host} --isolated false` takes that back"
+            ),
+            (Some(links), None) => {
+                settings.isolated = Some(false);
+                tracing::warn!(
+                    "{host} is the host of the base URL, so it is added without isolation; \
+                     `--isolated true` would break {links} with no domain"
+                );
+            }
+        }
+    }
+    api::run(arguments)
+}
+
+/// Returns words such as "3 short links" if the host is that of the base URL. A server that cannot tell, as an earlier
+/// release cannot, gives `None`, and the request that follows reports whatever else is wrong.
+fn links_at_stake(client: &Client, host: &str) -> Option<String> {
+    let preview = ApiCall::new("GET", &["domains", host, "isolation"]).send(client).ok()?;
+    let links = preview["links"].as_u64()?;
+    let bound = if preview["at_least"] == true { "at least " } else { "" };
+    Some(format!("{bound}{links} short link{}", if links == 1 { "" } else { "s" }))
 }
 
 impl From<DomainCommand> for ApiCall {

@@ -17,6 +17,7 @@ mod link_bulk;
 mod link_fields;
 mod list_flags;
 pub mod manual;
+pub mod person;
 pub mod plan;
 mod rebalance;
 pub mod restore;

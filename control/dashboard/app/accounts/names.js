@@ -21,3 +21,8 @@ export function accountName(id) {
   );
   return element;
 }
+
+/** Who made a change. @param {string} account @param {string | null} person */
+export function actorName(account, person) {
+  return [person && h("span", { class: "name person", title: person }, person), accountName(account)];
+}

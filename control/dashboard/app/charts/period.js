@@ -20,7 +20,8 @@ const PERIODS = [
   { id: "90d", name: "90 days", interval: "day", buckets: 90 },
   { id: "1y", name: "12 months", interval: "month", buckets: 12 },
 ];
-const USUAL = PERIODS[3];
+/** A page whose address names no period shows the one that was chosen last. */
+let latest = PERIODS[3];
 
 let zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
@@ -53,13 +54,13 @@ export async function getFigures(route, period, query, signal) {
 
 /** @param {URLSearchParams} params @param {() => void} onChange */
 export function periodPicker(params, onChange) {
-  let chosen = PERIODS.find(({ id }) => id === params.get("period")) ?? USUAL;
+  let chosen = PERIODS.find(({ id }) => id === params.get("period")) ?? latest;
   const group = newId();
 
   /** @param {Period} period */
   function option(period) {
     const onchange = () => {
-      chosen = period;
+      latest = chosen = period;
       remember({ period: period.id });
       onChange();
     };

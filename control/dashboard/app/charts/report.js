@@ -3,6 +3,7 @@
 /** @import { Stats } from "../../shapes.js" */
 /** @import { Period } from "./period.js" */
 import { capitalised, number } from "../format.js";
+import { me } from "../session.js";
 import { h } from "../ui/dom.js";
 import { card, clipped, figures } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
@@ -20,7 +21,10 @@ const SYSTEMS = new Map([
 const NO_HOST = new Set(["direct", "unknown", "other"]);
 
 /** @param {string} code */
-const countryName = (code) => (/^[A-Z]{2}$/.test(code) ? (regions.of(code) ?? code) : capitalised(code));
+const isCountry = (code) => /^[A-Z]{2}$/.test(code);
+
+/** @param {string} code */
+const countryName = (code) => (isCountry(code) ? (regions.of(code) ?? code) : capitalised(code));
 
 /** @param {string} host */
 const referrerName = (host) => (NO_HOST.has(host) ? capitalised(host) : host);
@@ -39,7 +43,8 @@ export function overTime({ clicks, uniques, bots, imported_clicks, series }, per
       : empty(
           "chart",
           `No clicks in the last ${period.name}`,
-          "This updates by itself. Crawlers and tools such as curl count as bots.",
+          me.server?.counts_clicks !== false &&
+            "This updates by itself. Crawlers and tools such as curl count as bots.",
         ),
   ]);
 }
@@ -58,12 +63,19 @@ export function sources({ clicks, by_country, by_referrer, by_device, by_browser
     );
   }
 
+  // Other nodes may have a database that this one lacks.
+  const lacksCountries = me.server?.counts_countries === false && !Object.keys(by_country).some(isCountry);
+  const noCountries = h(
+    "p",
+    { class: "padded muted" },
+    "Countries are not counted, as this server has no database of them.",
+  );
   return (
     clicks > 0 &&
     h(
       "div",
       { class: "columns" },
-      breakdown("Countries", by_country, countryName),
+      lacksCountries ? card("Countries", noCountries) : breakdown("Countries", by_country, countryName),
       breakdown("Referrers", by_referrer, referrerName),
       breakdown("Devices", by_device, capitalised),
       by_browser && breakdown("Browsers", by_browser, capitalised),

@@ -1,5 +1,6 @@
-// Changes all the links that the list's filter finds, after counting them.
+// Changes many links at once: those that are selected, or all that the list's filter finds.
 
+/** @import { Link } from "../../shapes.js" */
 /** @import { Filter } from "./search.js" */
 import { href } from "../address.js";
 import { LONG_TIMEOUT_MS, send } from "../api.js";
@@ -8,6 +9,10 @@ import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { field, select } from "../ui/form.js";
 import { toast } from "../ui/toast.js";
+import { queryOf } from "./search.js";
+
+/** The API takes this many names in one request. */
+export const MOST_SELECTED = 1000;
 
 /** @type {Record<string, {name: string, body: object}>} */
 const ACTIONS = {
@@ -31,31 +36,36 @@ async function sendAll(body) {
 }
 
 /** @param {Filter} chosen @param {AbortSignal} signal @param {() => void} done */
-export async function changeAll({ q, tag, domain, state, account }, signal, done) {
-  const given = Object.entries({ q: q.replace(/^\//, ""), tag, domain, state, account }).filter(([, value]) => value);
-  const filter = Object.fromEntries(given);
+export async function changeAll(chosen, signal, done) {
+  const { q, tag, domain, state, account } = await queryOf(chosen, signal);
+  const filter = Object.fromEntries(Object.entries({ q, tag, domain, state, account }).filter(([, value]) => value));
   const { matched } = await sendAll({ filter, delete: true, dry_run: true });
   if (signal.aborted) return;
   if (matched === 0) return toast("The filter finds no link of this owner.", "bad");
+  askWhatToDo({ filter }, matched, "This takes all that the filter finds.", done);
+}
+
+/** @param {Link[]} selected @param {() => void} done */
+export function changeSelected(selected, done) {
+  const links = selected.map(({ code, domain }) => ({ code, domain }));
+  askWhatToDo({ links }, links.length, "This takes only those that you have selected.", done);
+}
+
+/** @param {object} which @param {number} count @param {string} scope @param {() => void} done */
+function askWhatToDo(which, count, scope, done) {
   const action = select(
     "action",
     Object.entries(ACTIONS).map(([id, { name }]) => [id, name]),
   );
   ask({
-    title: `Change ${counted(matched, "link")}?`,
+    title: `Change ${counted(count, "link")}?`,
     body: [
       field("What to do", action),
-      h(
-        "p",
-        {},
-        "This takes all that the filter finds. ",
-        h("a", { href: href("changes") }, "Changes"),
-        " can undo it.",
-      ),
+      h("p", {}, `${scope} `, h("a", { href: href("changes") }, "Changes"), " can undo it."),
     ],
     verb: "Change them",
     isDestructive: true,
-    submit: () => sendAll({ filter, ...ACTIONS[action.value].body }),
+    submit: () => sendAll({ ...which, ...ACTIONS[action.value].body }),
     done: ({ changed, leftAlone }) => {
       const refused = leftAlone > 0 ? `, and could not change ${counted(leftAlone, "other")}` : "";
       toast(`Changed ${counted(changed, "link")}${refused}`, refused ? "bad" : "good");

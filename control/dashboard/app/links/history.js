@@ -2,7 +2,7 @@
 
 /** @import { EarlierLink, Link } from "../../shapes.js" */
 /** @import { Column } from "../ui/table.js" */
-import { accountName } from "../accounts/names.js";
+import { actorName } from "../accounts/names.js";
 import { get, send } from "../api.js";
 import { mayWrite } from "../session.js";
 import { button } from "../ui/buttons.js";
@@ -43,7 +43,7 @@ export function historyCard(link, pageSignal, onRestored) {
     { name: "Led to", kind: "wide", cell: (earlier) => clipped(earlier.link.long_url) },
     { name: "State", kind: "bare", cell: (earlier) => stateBadge(earlier.link) },
     { name: "Then", kind: "bare", cell: ({ action }) => badge(action) },
-    { name: "By", cell: ({ changed_by }) => accountName(changed_by) },
+    { name: "By", cell: ({ changed_by, person }) => actorName(changed_by, person) },
     {
       name: "Actions",
       kind: "buttons",

@@ -4,7 +4,7 @@
 /** @import { Tone } from "../ui/parts.js" */
 import { href } from "../address.js";
 import { capitalised } from "../format.js";
-import { isAdmin } from "../session.js";
+import { isAdmin, me } from "../session.js";
 import { h } from "../ui/dom.js";
 import { badge } from "../ui/parts.js";
 
@@ -21,7 +21,8 @@ export const routeOf = ({ code }) => `links/${encodeURIComponent(code)}`;
 export const pageOf = ({ code, domain }) => href("link", { code, domain });
 
 /** @param {Link} link */
-export function stateBadge({ state, takedown }) {
+export function stateBadge({ state, takedown, domain }) {
+  if (state === "active" && !domain && me.server?.base_host_isolated) return badge("Not reachable", "warn");
   return badge(takedown && state === "disabled" ? "Taken down" : capitalised(state), STATE_TONES[state]);
 }
 

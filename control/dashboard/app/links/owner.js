@@ -1,27 +1,19 @@
 // Lets the admin choose whose links a page is about.
 
-/** @import { Account } from "../../shapes.js" */
 /** @import { Visit } from "../address.js" */
-import { get } from "../api.js";
+import { allAccounts } from "../accounts/all.js";
 import { fill, h } from "../ui/dom.js";
 import { select } from "../ui/form.js";
-
-/** Any further account is reached from its own page. */
-const LISTED_ACCOUNTS = 200;
 
 /** It stays hidden while there is nothing to choose. @param {Visit} visit */
 export function ownerSelect({ params, signal }) {
   const chosen = params.get("account") ?? "";
-  const control = select("account", [["", "Admin's links"], ...(chosen ? [[chosen, chosen]] : [])], chosen);
+  const control = select("account", [["", "Admin's links"], ...(chosen ? [[chosen, "This account"]] : [])], chosen);
   control.ariaLabel = "Owner";
   control.hidden = !chosen;
 
   async function list() {
-    /** @type {{accounts: Account[]}} */
-    const { accounts } = await get("accounts", { limit: LISTED_ACCOUNTS }, signal);
-    if (chosen && !accounts.some(({ id }) => id === chosen))
-      accounts.push(await get(`accounts/${encodeURIComponent(chosen)}`, {}, signal));
-    accounts.sort((a, b) => a.name.localeCompare(b.name));
+    const accounts = await allAccounts(signal);
     const { value } = control;
     fill(
       control,

@@ -5,7 +5,7 @@
 /** @import { Column } from "../ui/table.js" */
 import { capitalised, counted, number, sentence } from "../format.js";
 import { h } from "../ui/dom.js";
-import { badge, card, clipped, figures } from "../ui/parts.js";
+import { badge, card, clipped, figures, wrapped } from "../ui/parts.js";
 import { pagedTable, slices } from "../ui/table.js";
 
 /** @type {Record<string, string>} */
@@ -42,12 +42,16 @@ function withCode(message) {
   return message.split(/`([^`]+)`/).map((part, at) => (at % 2 === 1 ? h("code", {}, part) : part));
 }
 
-/** @param {string} title @param {Remark[]} remarks */
-function remarksCard(title, remarks) {
+/** @param {string} title @param {Remark[]} remarks @param {Map<number, string>} lines */
+function remarksCard(title, remarks, lines) {
   /** @type {Column<Remark>[]} */
   const columns = [
     { name: "Line", kind: "number", cell: ({ line }) => number(line) },
-    { name: "Why", kind: "wide", cell: ({ message }) => withCode(sentence(message)) },
+    {
+      name: "Why",
+      kind: "wide",
+      cell: ({ line, message }) => [withCode(sentence(message)), wrapped(lines.get(line) ?? "", "muted")],
+    },
   ];
   return remarks.length > 0 && card(title, pagedTable(title, columns, slices(remarks)));
 }
@@ -60,11 +64,11 @@ const CHANGE_COLUMNS = [
     kind: "bare",
     cell: ({ action }) => (action === "add" ? badge("New", "good") : badge(capitalised(action), "warn")),
   },
-  { name: "Link", kind: "wide", cell: ({ source }) => clipped(source, "strong") },
+  { name: "Link", kind: "wide", cell: ({ source }) => wrapped(source, "strong") },
   {
     name: "Leads to",
     kind: "wide",
-    cell: ({ target, old_target: old }) => [clipped(target), old && clipped(`was ${old}`, "muted")],
+    cell: ({ target, old_target: old }) => [wrapped(target), old && wrapped(`was ${old}`, "muted")],
   },
 ];
 
@@ -74,8 +78,8 @@ const CODE_COLUMNS = [
   { name: "Leads to", kind: "wide", cell: ({ target }) => clipped(target) },
 ];
 
-/** @param {string} title @param {ImportReport} report @param {Child} actions */
-export function importReport(title, report, actions) {
+/** @param {string} title @param {ImportReport} report @param {Map<number, string>} lines @param {Child} actions */
+export function importReport(title, report, lines, actions) {
   const totals = figures([
     ["New", number(report.imported)],
     ["Replaced", number(report.replaced)],
@@ -85,8 +89,8 @@ export function importReport(title, report, actions) {
   return [
     card(title, totals, [badge(FORMAT_NAMES[report.format] ?? report.format), actions]),
     report.truncated && h("p", { class: "muted" }, "The lists below are cut short. The totals count the whole file."),
-    remarksCard("Skipped lines", report.problems),
-    remarksCard("Warnings", report.warnings),
+    remarksCard("Skipped lines", report.problems, lines),
+    remarksCard("Warnings", report.warnings, lines),
     report.codes.length > 0 && card("New codes", pagedTable("New codes", CODE_COLUMNS, slices(report.codes))),
     report.changes.length > 0 && card("Changes", pagedTable("Changes", CHANGE_COLUMNS, slices(report.changes))),
   ];

@@ -62,7 +62,7 @@ export function accountPage({ params, signal: pageSignal }) {
   const [title, actions] = [heading(me.account?.name ?? "Account"), h("div", { class: "actions" })];
   const keys = mayManage()
     ? keysCard(route, pageSignal)
-    : h("p", { class: "muted" }, "Making and revoking keys needs a key with the scope admin.");
+    : h("p", { class: "muted" }, "Making and revoking keys needs full access to the account.");
   const details = region(pageSignal, async (signal) => {
     // The plan may have changed since signing in.
     /** @type {[Account, Me]} */
@@ -85,5 +85,5 @@ export function accountPage({ params, signal: pageSignal }) {
       keys,
     ];
   });
-  return [isAdmin() && backLink("Accounts", href("accounts")), pageHeader(title, null, actions), details.element];
+  return [isAdmin() && backLink("Accounts", "accounts"), pageHeader(title, null, actions), details.element];
 }

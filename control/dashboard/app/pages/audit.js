@@ -3,7 +3,7 @@
 /** @import { AuditEntry } from "../../shapes.js" */
 /** @import { Visit } from "../address.js" */
 /** @import { Column } from "../ui/table.js" */
-import { accountName } from "../accounts/names.js";
+import { accountName, actorName } from "../accounts/names.js";
 import { get } from "../api.js";
 import { number } from "../format.js";
 import { badge, card, clipped, dayAndTime, muted, pageHeader } from "../ui/parts.js";
@@ -14,16 +14,20 @@ const PAGE_ENTRIES = 50;
 const NAMED_SUBJECTS = 3;
 
 /** @param {AuditEntry} entry */
-function subjectsOf({ subjects, detail }) {
+function subjectsOf({ action, subjects, detail }) {
+  if (/^account\.(create|edit)$/.test(action)) return [accountName(subjects[0]), clipped(detail, "muted")];
+  const ofAccount = /^account (\w{16})(.*)/.exec(detail);
+  if (action.startsWith("key.") && ofAccount)
+    return [`Key ${subjects[0]} of `, accountName(ofAccount[1]), ofAccount[2]];
   const rest = subjects.length - NAMED_SUBJECTS;
   const named = subjects.slice(0, NAMED_SUBJECTS).join(", ") + (rest > 0 ? ` and ${number(rest)} more` : "");
   return [named && clipped(named, "strong"), detail && clipped(detail, "muted")];
 }
 
 /** @param {AuditEntry} entry */
-function actorOf({ account, address }) {
-  const own = address ? "Admin" : "shunt";
-  return [account === "admin" ? own : accountName(account), address && [" ", muted(address)]];
+function actorOf({ account, person, address }) {
+  if (account === "admin" && !address) return "shunt";
+  return [actorName(account, person), address && [" ", muted(address)]];
 }
 
 /** @type {Column<AuditEntry>[]} */

@@ -3,9 +3,9 @@
 /** @import { Change, LeftAlone } from "../../shapes.js" */
 /** @import { Visit } from "../address.js" */
 /** @import { Tone } from "../ui/parts.js" */
-import { accountName } from "../accounts/names.js";
+import { actorName } from "../accounts/names.js";
 import { LONG_TIMEOUT_MS, get, send } from "../api.js";
-import { counted, number, sentence } from "../format.js";
+import { counted, number, quoted, sentence } from "../format.js";
 import { mayWrite } from "../session.js";
 import { button } from "../ui/buttons.js";
 import { ask, openDialog } from "../ui/dialog.js";
@@ -50,7 +50,7 @@ function showLeftAlone(count, named) {
       "Left alone",
       [
         { name: "What", kind: "wide", cell: ({ subject }) => clipped(subject, "strong") },
-        { name: "Why", kind: "wide", cell: ({ reason }) => sentence(reason) },
+        { name: "Why", kind: "wide", cell: ({ reason }) => quoted(sentence(reason)) },
       ],
       slices(named),
     ),
@@ -99,7 +99,7 @@ export function changesPage(visit) {
         { name: "When", kind: "bare", cell: ({ at }) => dayAndTime(at) },
         { name: "Action", kind: "bare", cell: ({ action }) => badge(action) },
         { name: "Subject", kind: "wide", cell: describe },
-        { name: "By", cell: ({ account }) => accountName(account) },
+        { name: "By", cell: ({ account, person }) => actorName(account, person) },
         { name: "State", kind: "bare", cell: (/** @type {Change} */ { state }) => badge(...STATES[state]) },
         { name: "Actions", kind: "buttons", cell: undoButton },
       ],

@@ -9,10 +9,11 @@ import { ranking } from "../charts/ranking.js";
 import { REFRESH_MS, overTime, sources } from "../charts/report.js";
 import { nameOf, pageOf } from "../links/naming.js";
 import { ownerSelect } from "../links/owner.js";
-import { isAdmin } from "../session.js";
+import { countingNotice } from "../server-notices.js";
+import { isAdmin, refreshMe } from "../session.js";
 import { h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
-import { card, clipped, muted, pageHeader } from "../ui/parts.js";
+import { card, clipped, pageHeader, wrapped } from "../ui/parts.js";
 import { keepFresh, region } from "../ui/states.js";
 
 const RANKED = 25;
@@ -24,10 +25,9 @@ function topLinks({ top_links = [], clicks }) {
     .map((link) => ({
       name: h(
         "a",
-        { class: "clip", href: pageOf(link) },
-        h("strong", {}, nameOf(link)),
-        " ",
-        muted(link.title ?? link.long_url),
+        { class: "wrap", href: pageOf(link) },
+        h("strong", {}, wrapped(nameOf(link))),
+        clipped(link.title ?? link.long_url, "muted"),
       ),
       count: link.clicks,
     }));
@@ -51,7 +51,7 @@ function aliasFor(path) {
 function missedPaths(misses, domains) {
   const ranks = misses.map(({ host, path, count }) => {
     const alias = aliasFor(path);
-    if (alias === null) return { name: clipped(host + path), count };
+    if (alias === null) return { name: wrapped(host + path), count };
     const domain = domains.some((added) => added.domain === host) ? host : null;
     const link = {
       class: "button quiet",
@@ -59,7 +59,7 @@ function missedPaths(misses, domains) {
       title: "Make a link",
     };
     const action = h("a", { ...link, "aria-label": `Make a link for ${alias}` }, icon("plus"));
-    return { name: clipped(host + alias), count, action };
+    return { name: wrapped(host + alias), count, action };
   });
   return card("Missed paths", ranking(ranks));
 }
@@ -74,6 +74,7 @@ export function clicksPage(visit) {
       getFigures("stats", chosen, { account: owner?.value, limit: RANKED }, signal),
       isAdmin() && getFigures("stats/misses", chosen, { limit: RANKED }, signal),
       isAdmin() && get("domains", {}, signal),
+      refreshMe(signal),
     ]);
     const rankings = h(
       "div",
@@ -81,7 +82,7 @@ export function clicksPage(visit) {
       topLinks(stats),
       missed && missedPaths(missed.misses, added.domains),
     );
-    return [overTime(stats, chosen, signal), rankings, sources(stats)];
+    return [countingNotice(), overTime(stats, chosen, signal), rankings, sources(stats)];
   });
   keepFresh(report, visit.signal, REFRESH_MS);
   owner?.addEventListener("change", () => {

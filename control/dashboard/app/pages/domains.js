@@ -2,11 +2,12 @@
 
 /** @import { Domain } from "../../shapes.js" */
 /** @import { Visit } from "../address.js" */
-import { get, send } from "../api.js";
+import { get, nullIfMissing, send } from "../api.js";
 import { showFiles } from "../domains/files.js";
+import { counted } from "../format.js";
 import { isAdmin } from "../session.js";
 import { button, iconButton } from "../ui/buttons.js";
-import { touchedFields } from "../ui/confirming.js";
+import { touchedFields, warnings } from "../ui/confirming.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { VERBATIM, checkbox, field, input, textIn } from "../ui/form.js";
@@ -28,6 +29,29 @@ function edit(domain, reload) {
   const root = input("root_url", { ...VERBATIM, inputmode: "url", value: domain?.root_url });
   const read = () => ({ isolated: isolated.checked, fallback_url: textIn(fallback), root_url: textIn(root) });
   const touched = touchedFields({ opened: domain ?? {}, read, labels: LABELS });
+  const warn = warnings();
+  let isIsolationChosen = Boolean(domain);
+  isolated.addEventListener("change", () => (isIsolationChosen = true));
+
+  /** Isolation is the default, but on the host of the base URL it would break the links with no domain. */
+  async function checkIsolation() {
+    const name = domain?.domain ?? host.value.trim();
+    if (!isAdmin() || !isolated.checked || domain?.isolated) return;
+    const preview = await get(`${routeOf({ domain: name })}/isolation`).catch(nullIfMissing);
+    if (!preview?.base_host) return;
+    const links = `${preview.at_least ? "at least " : ""}${counted(preview.links, "link")}`;
+    const harm = `Short links with no domain are handed out on ${name}. Isolating it would break ${links}, and every new one.`;
+    isolated.checked = isIsolationChosen;
+    warn(isIsolationChosen ? harm : `${harm} So “Isolated” is now off.`);
+  }
+
+  async function submit() {
+    await checkIsolation();
+    return domain
+      ? send("PATCH", routeOf(domain), { body: touched(await get(routeOf(domain))) })
+      : send("POST", "domains", { body: { domain: textIn(host), ...read() } });
+  }
+
   ask({
     title: domain ? `Edit ${domain.domain}` : "Add a domain",
     body: [
@@ -37,10 +61,7 @@ function edit(domain, reload) {
       isAdmin() && field("Isolated", isolated, "Links with no domain do not answer on it"),
     ],
     verb: domain ? "Save" : "Add",
-    submit: async () =>
-      domain
-        ? send("PATCH", routeOf(domain), { body: touched(await get(routeOf(domain))) })
-        : send("POST", "domains", { body: { domain: textIn(host), ...read() } }),
+    submit,
     done: (saved) => {
       toast(`Saved ${saved.domain}`);
       reload();
@@ -115,7 +136,7 @@ export function domainsPage(visit) {
           : "Add one to have links under your own name.",
       );
     const buttons = (/** @type {Domain} */ domain) => [
-      iconButton("pencil", "Edit", () => edit(domain, list.reload), domain.domain),
+      iconButton("pencil", "Edit", async () => edit(await get(routeOf(domain)), list.reload), domain.domain),
       iconButton("list", "Files", () => showFiles(domain.domain), `of ${domain.domain}`),
       isAdmin() && iconButton("trash", "Remove", () => remove(domain, list.reload), domain.domain),
     ];

@@ -1,12 +1,12 @@
 // Takes a file, previews its import, and then imports it.
 
 /** @import { ImportReport } from "../../shapes.js" */
-/** @import { Query } from "../api.js" */
 /** @import { Visit } from "../address.js" */
 import { href } from "../address.js";
 import { LONG_TIMEOUT_MS, Problem, send } from "../api.js";
 import { counted, messageOf } from "../format.js";
 import { exportButton } from "../lists/export.js";
+import { readLines } from "../lists/lines.js";
 import { FORMAT_NAMES, changedBy, importReport } from "../lists/report.js";
 import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialog.js";
@@ -16,7 +16,8 @@ import { card, disclosure, notice, pageHeader } from "../ui/parts.js";
 import { empty, loading, region } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 
-const LARGEST_MIB = 16;
+/** The server holds a file up to this size, and reads a larger one while it arrives. */
+const HELD_BYTES = 16 * 2 ** 20;
 const LISTED_FINDINGS = 1000;
 const DATE_ORDERS = [
   ["", "Tell from the content"],
@@ -119,18 +120,35 @@ function dropZone(signal, onFile) {
   return zone;
 }
 
-/** @param {ImportReport} preview @param {() => Promise<ImportReport>} submit @param {(report: ImportReport) => void} done */
-function confirmImport(preview, submit, done) {
+/** Shows how much of a file the server has taken. A small one is gone at once, so its bar has no measure. */
+function progressBar(/** @type {Blob} */ file, /** @type {string} */ label) {
+  const element = h("progress", { "aria-label": label });
+  const onProgress = (/** @type {number} */ share) => file.size > HELD_BYTES && (element.value = share);
+  return { element, onProgress };
+}
+
+/**
+ * @param {ImportReport} preview @param {Blob} file
+ * @param {(onProgress: (share: number) => void) => Promise<ImportReport>} submit
+ * @param {(report: ImportReport) => void} done
+ */
+function confirmImport(preview, file, submit, done) {
   const { replaced, skipped } = preview;
+  const progress = progressBar(file, "Importing");
+  progress.element.hidden = true;
   ask({
     title: `Import ${changedBy(preview)}?`,
     body: [
       h("p", {}, "They are served at once.", skipped > 0 && ` ${counted(skipped, "line")} will be skipped.`),
       replaced > 0 && notice("warn", `${counted(replaced, "existing link")} will be replaced.`),
+      progress.element,
     ],
     verb: "Import",
     isDestructive: replaced > 0,
-    submit,
+    submit: () => {
+      progress.element.hidden = false;
+      return submit(progress.onProgress).finally(() => (progress.element.hidden = true));
+    },
     done,
   });
 }
@@ -156,10 +174,10 @@ export function importPage(visit) {
     outcome.reload();
   }
 
-  /** @param {ImportReport} report */
-  function showDone(report) {
+  /** @param {ImportReport} report @param {Map<number, string>} lines */
+  function showDone(report, lines) {
     const next = h("a", { class: "button primary", href: href("links") }, "See the links");
-    refill(outcome.element, importReport("Imported", report, next));
+    refill(outcome.element, importReport("Imported", report, lines, next));
     toast(`Imported ${changedBy(report) || "nothing"}`);
   }
 
@@ -169,43 +187,51 @@ export function importPage(visit) {
     fill(outcome.element, notice("warn", advice), h("div", {}, button("Preview again", previewAnew)));
   }
 
-  /** @param {Blob} body @param {Query} query @param {AbortSignal} signal */
-  async function preview(body, query, signal) {
+  /** @param {Blob} body @param {ReturnType<typeof options.read>} chosen @param {string} name @param {AbortSignal} signal */
+  async function preview(body, chosen, name, signal) {
+    const request = { body, timeoutMs: LONG_TIMEOUT_MS };
+    const query = { name, limit: LISTED_FINDINGS, ...chosen };
+    const { element, onProgress } = progressBar(body, "Reading the file");
+    fill(outcome.element, card(null, h("div", { class: "padded" }, element)));
     /** @type {ImportReport} */
     const report = await send("POST", "imports", {
+      ...request,
       query: { ...query, dry_run: true },
-      body,
       signal,
-      timeoutMs: LONG_TIMEOUT_MS,
+      onProgress,
     });
-    const changed = changedBy(report);
+    const remarked = [...report.problems, ...report.warnings].map(({ line }) => line);
+    // A browser knows fewer encodings than the server, and the report stands without the lines.
+    const lines = await readLines(body, chosen.encoding, remarked).catch(() => new Map());
     const count = report.imported + report.replaced + (report.rulesets ?? []).filter(({ action }) => action).length;
     fill(spoken, `Previewed: ${counted(count, "change")}, ${counted(report.skipped, "line")} skipped`);
-    const submit = () =>
-      send("POST", "imports", { query: { ...query, dry_run: false }, body, timeoutMs: LONG_TIMEOUT_MS }).catch(
+    const submit = (/** @type {(share: number) => void} */ onSent) =>
+      send("POST", "imports", { ...request, query: { ...query, dry_run: false }, onProgress: onSent }).catch(
         (error) => {
           if (error instanceof Problem && error.isInDoubt) showDoubt();
           throw error;
         },
       );
-    const start = button(`Import ${changed}`, () => confirmImport(report, submit, showDone), {
-      kind: "primary",
-    });
-    return importReport(
-      count > 0 ? "Preview: nothing is changed yet" : "Preview: this file changes nothing",
-      report,
-      count > 0 && start,
-    );
+    const confirm = () => confirmImport(report, body, submit, (result) => showDone(result, lines));
+    const title = count > 0 ? "Preview: nothing is changed yet" : "Preview: this file changes nothing";
+    return [
+      body.size > HELD_BYTES && notice("warn", "This file is too large to be checked for chains and loops."),
+      importReport(
+        title,
+        report,
+        lines,
+        count > 0 && button(`Import ${changedBy(report)}`, confirm, { kind: "primary" }),
+      ),
+    ];
   }
 
   const outcome = region(visit.signal, async (signal) => {
     if (!file) return null;
-    if (file.size > LARGEST_MIB * 2 ** 20)
-      return refusal(`It is over ${LARGEST_MIB} MiB. The command shunt import takes a file of any size.`);
     await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
-    const query = { name: file.name, limit: LISTED_FINDINGS, ...options.read() };
-    // It is read once, so what is imported is what was previewed, even if the file changes meanwhile.
-    return preview(new Blob([await file.arrayBuffer()]), query, signal).catch((error) =>
+    // A small file is read once, so what is imported is what was previewed, even if the file changes meanwhile.
+    const body = file.size > HELD_BYTES ? file : new Blob([await file.arrayBuffer()]);
+    signal.throwIfAborted();
+    return preview(body, options.read(), file.name, signal).catch((error) =>
       error instanceof Problem && error.status === 422 ? refusal(messageOf(error)) : Promise.reject(error),
     );
   });

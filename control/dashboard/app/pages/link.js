@@ -3,7 +3,6 @@
 /** @import { Link } from "../../shapes.js" */
 /** @import { Visit } from "../address.js" */
 import { accountName } from "../accounts/names.js";
-import { href } from "../address.js";
 import { get, nullIfMissing } from "../api.js";
 import { getFigures, periodPicker } from "../charts/period.js";
 import { REFRESH_MS, overTime, sources } from "../charts/report.js";
@@ -13,6 +12,7 @@ import { historyCard, restore } from "../links/history.js";
 import { nameOf, routeOf, stateBadge, tagLink } from "../links/naming.js";
 import { showQrCode } from "../links/qr.js";
 import { describeConditions } from "../links/smart-fields.js";
+import { countingNotice, isolationNotice } from "../server-notices.js";
 import { isAdmin, mayWrite } from "../session.js";
 import { button } from "../ui/buttons.js";
 import { copyButton } from "../ui/copy.js";
@@ -116,13 +116,14 @@ export function linkPage({ params, signal: pageSignal }) {
     return [
       link.takedown &&
         notice("bad", h("strong", {}, "Taken down: "), `${link.takedown}. Only the admin can enable it.`),
+      !link.domain && isolationNotice(),
       settings(link),
       h("div", { class: "section-header" }, h("h2", {}, "Clicks"), period.element),
-      !link.track && notice("warn", "Clicks on this link are not being counted."),
+      link.track ? countingNotice() : notice("warn", "Clicks on this link are not being counted."),
       report.element,
       historyCard(link, signal, details.reload),
     ];
   });
 
-  return [backLink("Links", href("links")), pageHeader(heading(nameOf(place)), title, actions), details.element];
+  return [backLink("Links", "links"), pageHeader(heading(nameOf(place)), title, actions), details.element];
 }

@@ -11,34 +11,43 @@ import { offeredChanges } from "../links/changes.js";
 import { STATE_TONES, nameOf, pageOf, stateBadge, tagLink } from "../links/naming.js";
 import { ownerSelect } from "../links/owner.js";
 import { findLinks } from "../links/search.js";
+import { linkSelection } from "../links/selection.js";
 import { shortenCard } from "../links/shorten.js";
-import { isAdmin, mayWrite } from "../session.js";
+import { countingNotice, isolationNotice } from "../server-notices.js";
+import { isAdmin, mayWrite, refreshMe } from "../session.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { copyIconButton } from "../ui/copy.js";
-import { h, refill } from "../ui/dom.js";
+import { fill, h, refill } from "../ui/dom.js";
 import { TYPING_PAUSE_MS, VERBATIM, input, select } from "../ui/form.js";
-import { badge, card, clipped, day, muted, pageHeader } from "../ui/parts.js";
+import { badge, card, clipped, day, muted, pageHeader, wrapped } from "../ui/parts.js";
 import { empty, region } from "../ui/states.js";
 import { pagedTable, tableRow } from "../ui/table.js";
 
 const TAGS_IN_ROW = 3;
 
-/** @type {Column<Link>[]} */
-const COLUMNS = [
-  {
-    name: "Link",
-    kind: "wide",
-    cell: (link) => [
-      h("a", { class: "clip strong", href: pageOf(link) }, nameOf(link)),
-      link.title && clipped(link.title, "muted"),
-    ],
-  },
-  { name: "Leads to", kind: "wide", cell: (link) => [clipped(link.long_url), tagsOf(link)] },
-  { name: "State", kind: "bare", cell: stateBadge },
-  { name: "Clicks", kind: "number", cell: ({ clicks }) => (clicks === undefined ? muted("–") : number(clicks)) },
-  { name: "Created", kind: "bare", cell: (link) => day(link.created_at) },
-  { name: "Actions", kind: "buttons", cell: buttonsOf },
-];
+/** @param {((link: Link) => HTMLElement) | null} boxFor Makes the box that selects a link. */
+function linkColumns(boxFor) {
+  /** @type {Column<Link>[]} */
+  const columns = [
+    {
+      name: "Link",
+      kind: "wide",
+      cell: (link) => h("div", { class: "selectable" }, boxFor?.(link), nameAndTitle(link)),
+    },
+    { name: "Leads to", kind: "wide", cell: (link) => [wrapped(link.long_url), tagsOf(link)] },
+    { name: "State", kind: "bare", cell: stateBadge },
+    { name: "Clicks", kind: "number", cell: ({ clicks }) => (clicks === undefined ? muted("–") : number(clicks)) },
+    { name: "Created", kind: "bare", cell: (link) => day(link.created_at) },
+    { name: "Actions", kind: "buttons", cell: (link) => buttonsOf(link, columns) },
+  ];
+  return columns;
+}
+
+/** @param {Link} link */
+function nameAndTitle(link) {
+  const name = h("a", { class: "wrap strong", href: pageOf(link) }, wrapped(nameOf(link)));
+  return h("div", {}, name, link.title && clipped(link.title, "muted"));
+}
 
 /** @param {Link} link */
 function tagsOf(link) {
@@ -48,11 +57,14 @@ function tagsOf(link) {
   return tags.length > 0 && h("div", { class: "tags" }, shown, rest > 0 && badge(`+${rest}`));
 }
 
-/** A change redraws only its own row, so the reader keeps their place in a long list. @param {Link} link */
-function buttonsOf(link) {
+/**
+ * A change redraws only its own row, so the reader keeps their place in a long list.
+ * @param {Link} link @param {Column<Link>[]} columns
+ */
+function buttonsOf(link, columns) {
   const redraw = (/** @type {Link} */ changed) => {
     const row = buttons.closest("tr");
-    if (row) refill(row, tableRow(COLUMNS, { ...changed, clicks: link.clicks }).children);
+    if (row) refill(row, tableRow(columns, { ...changed, clicks: link.clicks }).children);
   };
   const changes = offeredChanges(link, redraw).map(({ icon, verb, start }) =>
     iconButton(icon, verb, start, nameOf(link)),
@@ -127,7 +139,7 @@ function nothingFound(filter, clear) {
     return empty(
       "search",
       "No link matches",
-      "The search looks at codes, targets, titles and tags.",
+      "Each word must be in a link's code, target, title or tags.",
       button("Clear the filters", clear),
     );
   }
@@ -142,18 +154,26 @@ function nothingFound(filter, clear) {
 /** @param {Visit} visit */
 export function linksPage(visit) {
   const filters = filterBar(visit, () => list.reload());
+  const notices = h("div", { class: "stack notices" });
+  // The list's own request fails in the same way, and reports it.
+  const refreshed = refreshMe(visit.signal).catch(() => {});
   const list = region(visit.signal, async (signal) => {
     const filter = filters.read();
-    const page = await findLinks(filter, signal);
+    const [page] = await Promise.all([findLinks(filter, signal), refreshed]);
+    fill(notices, isolationNotice(), countingNotice());
     if (page.rows.length === 0 && !page.next) return nothingFound(filter, filters.clear);
     const bulk = button("Change all that match", () => changeAll(filter, signal, list.reload), { icon: "pencil" });
+    const selection = linkSelection(list.reload);
+    const columns = linkColumns(mayWrite() ? selection.boxFor : null);
     return [
-      pagedTable("Links", COLUMNS, page, filter.q ? "Search older links" : "Show more"),
+      pagedTable("Links", columns, page, filter.q ? "Search older links" : "Show more"),
+      selection.bar,
       mayWrite() && isNarrowed(filter) && filter.state !== "deleted" && h("div", { class: "table-footer" }, bulk),
     ];
   });
   return [
     pageHeader("Links", "Clicks are those of the last 30 days."),
+    notices,
     mayWrite() && shortenCard(visit, () => filters.read().account, list.reload),
     card(null, [filters.element, list.element]),
   ];

@@ -1,9 +1,10 @@
-// Asks for a key.
+// Asks for a key, and offers the identity provider if there is one.
 
 import { Problem } from "../api.js";
 import { storeKey } from "../key-store.js";
+import { leaveForProvider, providerName } from "../provider.js";
 import { identify } from "../session.js";
-import { h } from "../ui/dom.js";
+import { fill, h } from "../ui/dom.js";
 import { checkbox, field, form, input } from "../ui/form.js";
 import { brand, card, heading, notice } from "../ui/parts.js";
 
@@ -23,16 +24,24 @@ export function signInPage(onSignedIn, why) {
   }
 
   const hint = ["An account's key, or the admin key from ", h("code", {}, "admin.key"), " in the data directory."];
-  const fields = [
-    why && notice("warn", why),
-    field("Key", key, hint),
-    field("Stay signed in on this device", stays),
-    h("button", { class: "button primary" }, "Sign in"),
-  ];
-  return h(
-    "main",
-    { class: "lobby" },
-    brand(),
-    card(null, h("div", { class: "padded stack" }, heading("Sign in"), form(fields, submit))),
-  );
+  const confirm = h("button", { class: "button primary" }, "Sign in");
+  const offer = h("div", { class: "stack", hidden: true });
+  /** @param {string | null} name */
+  function offerProvider(name) {
+    if (!name) return;
+    const start = h("button", { class: "button primary" }, `Sign in with ${name}`);
+    fill(
+      offer,
+      form(start, () => leaveForProvider(stays.checked)),
+      h("p", { class: "muted" }, "Or use a key."),
+    );
+    offer.hidden = false;
+    confirm.classList.remove("primary");
+  }
+  // A key may still work where this fails, as the admin's does on a node that has lost its cluster.
+  providerName().then(offerProvider, () => {});
+
+  const keyForm = form([field("Key", key, hint), field("Stay signed in on this device", stays), confirm], submit);
+  const content = h("div", { class: "padded stack" }, heading("Sign in"), why && notice("warn", why), offer, keyForm);
+  return h("main", { class: "lobby" }, brand(), card(null, content));
 }

@@ -2,10 +2,14 @@
 
 /** @import { Child } from "./dom.js" */
 import { date, dateTime } from "../format.js";
+import { wayBack } from "../place.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 
 /** @typedef {"good" | "warn" | "bad" | "plain"} Tone */
+
+/** So many characters are kept of each end of an address. */
+const WRAPPED_END = 100;
 
 export function brand() {
   return h("div", { class: "brand" }, h("img", { src: "dashboard/logo.svg", alt: "" }), "shunt");
@@ -26,9 +30,9 @@ export function pageHeader(title, summary, actions) {
   );
 }
 
-/** @param {string} text @param {string} href */
-export function backLink(text, href) {
-  return h("a", { class: "back", href }, icon("back"), text);
+/** @param {string} text @param {string} page */
+export function backLink(text, page) {
+  return h("a", { class: "back", ...wayBack(page) }, icon("back"), text);
 }
 
 /** @param {string | null} title @param {Child} content @param {Child} [actions] */
@@ -78,6 +82,17 @@ export function dayAndTime(time) {
 /** Someone's text, cut to one line. @param {string} text @param {string} [kind] */
 export function clipped(text, kind = "") {
   return h("span", { class: `clip ${kind}`, title: text }, text);
+}
+
+/**
+ * An address, of which any part may be what tells it from the next. It wraps, and only a very long one loses its middle.
+ * @param {string} text @param {string} [kind]
+ */
+export function wrapped(text, kind = "") {
+  const characters = [...text];
+  const ends = [characters.slice(0, WRAPPED_END), characters.slice(-WRAPPED_END)].map((end) => end.join(""));
+  const isLong = characters.length > 2 * WRAPPED_END;
+  return h("span", { class: `wrap ${kind}`, title: isLong && text }, isLong ? ends.join("…") : text);
 }
 
 /** @param {Child} text */

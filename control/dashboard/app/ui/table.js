@@ -1,8 +1,10 @@
 // Tables, which a narrow screen shows as a list of cards, and their paging.
 
 /** @import { Child } from "./dom.js" */
+import { currentPlace } from "../place.js";
 import { button } from "./buttons.js";
 import { focusables, h, refill } from "./dom.js";
+import { loading } from "./states.js";
 
 /**
  * @template Row
@@ -49,14 +51,24 @@ export function table(label, columns, rows) {
 export function pagedTable(label, columns, first, more = "Show more") {
   const [element, footer] = [table(label, columns, []), h("div", { class: "table-footer" })];
 
+  const { pages } = currentPlace();
+  let shown = 0;
+
   /** @param {Page<Row>} page */
   function add({ rows, note, next }) {
     const added = rows.map((row) => tableRow(columns, row));
     const hadFocus = footer.contains(document.activeElement);
     element.tBodies[0].append(...added);
     element.hidden = element.tBodies[0].rows.length === 0;
-    refill(footer, note && h("span", { role: "status" }, note), next && button(more, async () => add(await next())));
+    const moreButton = next && button(more, async () => add(await next()));
+    refill(footer, note && h("span", { role: "status" }, note), moreButton);
     if (hadFocus) added.flatMap(focusables)[0]?.focus();
+    // A reader who comes back gets as many pages as they had.
+    const hadMore = ++shown < (pages.get(label) ?? 0);
+    if (!hadMore) pages.set(label, shown);
+    if (!hadMore || !next) return;
+    refill(footer, loading());
+    next().then(add, () => refill(footer, moreButton));
   }
 
   add(first);

@@ -1,40 +1,55 @@
-// Opens the dashboard in the Chromium on PATH. Any test fails if its page throws, breaks the policy or reaches outside.
+// Opens the dashboard in Chromium, or in Firefox if BROWSER says so. Any test fails if its page throws, breaks the policy
+// or reaches outside.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after } from "node:test";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 import { ADMIN_KEY, PATIENCE_MS, eventually } from "./server.js";
 
+export const IS_FIREFOX = process.env.BROWSER === "firefox";
 /** It stands for 127.0.0.1, but a browser does not trust it as it does that address. */
 export const PLAIN_HOST = "plain.test";
 export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
 
-const candidates = process.env.PATH.split(delimiter).flatMap((directory) =>
-  ["chromium", "chromium-browser"].map((name) => join(directory, name)),
-);
-const executablePath = candidates.find(existsSync);
-assert.ok(executablePath, "there is no chromium on PATH");
-const args = [
-  "--disable-gpu",
-  "--disable-quic",
-  `--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
-];
-const browser = await chromium.launch({ executablePath, args });
+function onPath(...names) {
+  const candidates = process.env.PATH.split(delimiter).flatMap((directory) =>
+    names.map((name) => join(directory, name)),
+  );
+  return candidates.find(existsSync) ?? assert.fail(`there is no ${names[0]} on PATH`);
+}
+
+function launchChromium() {
+  const resolver = `--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`;
+  const args = ["--disable-gpu", "--disable-quic", resolver];
+  return chromium.launch({ executablePath: onPath("chromium", "chromium-browser"), args });
+}
+
+/** A stock Firefox is driven by WebDriver BiDi. */
+function launchFirefox() {
+  const firefoxUserPrefs = { "network.dns.localDomains": PLAIN_HOST, "ui.prefersReducedMotion": 1 };
+  return firefox.launch({ channel: "moz-firefox", executablePath: onPath("firefox-esr", "firefox"), firefoxUserPrefs });
+}
+
+const browser = await (IS_FIREFOX ? launchFirefox() : launchChromium());
 after(() => browser.close());
 
-/** With `key: null` it is not signed in. Further options are those of a browser context. */
-export async function open(test, server, address, { key = ADMIN_KEY, host = "127.0.0.1", ...options } = {}) {
-  const origin = server.url.replace("127.0.0.1", host);
-  const context = await browser.newContext({ locale: "en-US", timezoneId: "UTC", reducedMotion: "reduce", ...options });
+/**
+ * With `key: null` it is not signed in. `root` is the dashboard's address, if that is not the server's own, and
+ * `mayVisit` one further origin. Other options are those of a browser context.
+ */
+export async function open(test, server, address, { key = ADMIN_KEY, root = server.url, mayVisit, ...options } = {}) {
+  const origins = [new URL(root).origin, mayVisit];
+  const motion = IS_FIREFOX ? {} : { reducedMotion: "reduce" };
+  const context = await browser.newContext({ locale: "en-US", timezoneId: "UTC", ...motion, ...options });
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   page.faults = [];
   page.on("pageerror", (error) => page.faults.push(error.stack));
   page.on(
     "request",
-    (request) => new URL(request.url()).origin === origin || page.faults.push(`asked for ${request.url()}`),
+    (request) => origins.includes(new URL(request.url()).origin) || page.faults.push(`asked for ${request.url()}`),
   );
   await context.exposeFunction("reportViolation", (directive) => page.faults.push(`broke ${directive}`));
   await context.addInitScript((stored) => {
@@ -46,7 +61,7 @@ export async function open(test, server, address, { key = ADMIN_KEY, host = "127
     await context.close();
     assert.deepEqual(page.faults, []);
   });
-  await page.goto(`${origin}/#/${address}`);
+  await page.goto(`${root}/#/${address}`);
   await settled(page);
   return page;
 }

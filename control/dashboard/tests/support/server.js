@@ -16,7 +16,7 @@ export const DESKTOP = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101
 export const MOBILE = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148";
 export const TABLET = "Mozilla/5.0 (iPad; CPU OS 18_0 like Mac OS X) AppleWebKit/605.1.15";
 /** Only a failing test waits this long. */
-export const PATIENCE_MS = 60_000;
+export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 60_000);
 
 /** Repeats `check` until it stops throwing. */
 export async function eventually(check) {
@@ -30,11 +30,16 @@ export async function eventually(check) {
 }
 
 /** It is stopped when `test` ends. */
-export async function serve(test, flags = []) {
+export async function serve(test, flags = [], variables = {}) {
   const directory = await mkdtemp(join(tmpdir(), "shunt-dashboard-"));
   await writeFile(join(directory, "countries.mmdb"), countryDatabase());
-  const usual = ["--listen", "127.0.0.1:0", "--control", "127.0.0.1:0", "--workers", "1", "--geoip", "countries.mmdb"];
-  const env = { SHUNT_ADMIN_KEY: ADMIN_KEY, SHUNT_CLUSTER_KEY: "test-cluster-key-of-some-length" };
+  const usual = ["--listen", "127.0.0.1:0", "--control", "127.0.0.1:0", "--workers", "1"];
+  const env = {
+    SHUNT_ADMIN_KEY: ADMIN_KEY,
+    SHUNT_CLUSTER_KEY: "test-cluster-key-of-some-length",
+    SHUNT_GEOIP: "countries.mmdb",
+    ...variables,
+  };
   const child = spawn(process.env.SHUNT_BINARY, ["serve", ...usual, ...flags], { cwd: directory, env });
   const exited = once(child, "close");
   let log = "";
@@ -82,5 +87,16 @@ export async function serve(test, flags = []) {
 
   const link = (alias, fields, key) =>
     api("POST links", { alias, long_url: `https://t.example/${alias}`, ...fields }, key);
-  return { url, redirects, api, visit, addClicks, link, stop, freeze: () => child.kill("SIGSTOP") };
+  return {
+    url,
+    ready,
+    log: () => log,
+    redirects,
+    api,
+    visit,
+    addClicks,
+    link,
+    stop,
+    freeze: () => child.kill("SIGSTOP"),
+  };
 }

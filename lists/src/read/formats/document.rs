@@ -80,7 +80,7 @@ impl<'a> LineNumbers<'a> {
 pub fn read_json<'a, T: serde::Deserialize<'a>>(text: &'a str, output: &mut Output) -> Option<T> {
     let report = |error: &serde_json::Error| {
         let position = format!(" at line {} column {}", error.line(), error.column());
-        let message = format!("the file cannot be read: {}", error.to_string().trim_end_matches(&position));
+        let message = unreadable("file", error.to_string().trim_end_matches(&position));
         output.skip(error.line() as u64, Problem::syntax(message));
     };
     serde_json::from_str(text).inspect_err(report).ok()
@@ -90,5 +90,14 @@ pub fn read_json<'a, T: serde::Deserialize<'a>>(text: &'a str, output: &mut Outp
 pub fn read_entry<T: serde::de::DeserializeOwned>(entry: &serde_json::value::RawValue) -> Result<T, String> {
     serde_json::from_str(entry.get())
         .and_then(serde_json::from_value)
-        .map_err(|error| format!("the entry cannot be read: {error}"))
+        .map_err(|error| unreadable("entry", &error.to_string()))
+}
+
+/// Says why a piece of JSON cannot be read, without the names of Rust's types.
+pub fn unreadable(what: &str, cause: &str) -> String {
+    let words = shunt_primary::plain_words(cause);
+    match words.strip_prefix("is wrong: ") {
+        Some(cause) => format!("the {what} cannot be read: {cause}"),
+        None => format!("a value in the {what} {words}"),
+    }
 }

@@ -36,8 +36,8 @@ impl ExportedRulesets {
     }
 
     fn try_add(&mut self, line: u64, object: Map<String, Value>) -> Result<(), String> {
-        let RulesetLine { ruleset: name, stage, sync, depth, rule } =
-            serde_json::from_value(object.into()).map_err(|error| format!("the rule cannot be read: {error}"))?;
+        let RulesetLine { ruleset: name, stage, sync, depth, rule } = serde_json::from_value(object.into())
+            .map_err(|error| super::document::unreadable("rule", &error.to_string()))?;
         let Some(rule) = rule else {
             let definition = Definition { stage: stage.unwrap_or_default(), sync, rules: Vec::new() };
             self.all.push(ListedRuleset { name: Some(name), line, definition });

@@ -148,8 +148,10 @@ fn check_route(route: Value, warnings: &mut Vec<String>) -> Result<Value, String
     RouteList::deserialize(json!([route])).map_err(|cause| cause.to_string().replace("in route 1, ", ""))?;
     let scheme = route["long_url"].as_str().and_then(|url| url.split_once(':')).map_or("", |(scheme, _)| scheme);
     if !["http", "https"].iter().any(|usual| usual.eq_ignore_ascii_case(scheme)) {
-        warnings
-            .push(format!("a rule leads to the scheme {}, which needs a server with --allow-scheme", quoted(scheme)));
+        warnings.push(format!(
+            "a rule leads to the scheme {}, which the server must allow; see --allow-scheme",
+            quoted(scheme)
+        ));
     }
     Ok(route)
 }

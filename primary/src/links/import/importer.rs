@@ -17,7 +17,7 @@ use crate::links::link::{Details, StoredLink};
 use crate::links::listing::BulkIndexer;
 use crate::links::mint::derived;
 use crate::links::write::{check_status_level, mark_deleted, save, save_revision};
-use crate::links::{codes, smart};
+use crate::links::{codes, loops, smart};
 use crate::stored::encode;
 use crate::{accounts, rulesets};
 
@@ -258,6 +258,7 @@ impl<'a, 'b> Importer<'a, 'b> {
     /// Does what [`save`] would do for a new link that needs no more than its place in one list, but faster.
     fn create_plain(&mut self, key: Key, target: Target, rules: ImportRules) -> Result<(), Error> {
         self.changes.policy.check_lists(&target)?;
+        loops::check_own_port(self.changes, &target, &key)?;
         self.changes.hooks.on_write(self.changes, SlotWrite::Link { key: &key, is_pattern: false })?;
         let serial = self.changes.draft.next_serial();
         let rules = rules.applied_to(Rules::default(), None);
@@ -333,6 +334,7 @@ impl<'a, 'b> Importer<'a, 'b> {
     fn check(&mut self, live: Option<&StoredLink>, row: &KeyedRow) -> Result<(), Error> {
         let policy = &self.changes.policy;
         policy.check_scheme(&row.target)?;
+        loops::check_own_port(self.changes, &row.target, &row.key)?;
         let other_targets = smart::other_targets(&row.details.extensions());
         other_targets.iter().try_for_each(|(_, target)| policy.check_scheme(target))?;
         // A link that is taken down sends no visitor anywhere, and is kept as evidence.

@@ -34,7 +34,7 @@ impl Onward {
         for row in rows {
             let pattern_source = row.key().filter(|_| row.rules.pattern).map(|key| key.code.to_url_path());
             for address in pattern_source.as_deref().into_iter().chain([row.target.as_str()]) {
-                let trail = resolver.follow(view, own_host.as_ref(), row.host(), address, changes.now());
+                let trail = resolver.follow(view, own_host.as_ref(), &[], row.host(), address, changes.now());
                 keys.extend(trail.hops.into_iter().map(|hop| hop.key));
                 hosts.extend(trail.hosts);
             }

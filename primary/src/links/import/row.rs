@@ -134,7 +134,7 @@ impl ImportRow {
         let key = Key { host, code };
         if is_internal(&key.code) {
             Err(InvalidRow::Reserved)
-        } else if rules.redirect_status.is_redirect() && target.leads_back_to(&key) {
+        } else if rules.redirect_status.is_redirect() && target.leads_back_to(&key) && target.unusual_port().is_none() {
             Err(InvalidRow::Loop)
         } else {
             Ok(Self { source: Source::Given(key), target, rules, details: None })

@@ -19,7 +19,7 @@ const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LinkFilter {
-    /// It is looked for in the domain, the code, the target, the title and the tags, in any letter case.
+    /// Each of its words is looked for in the domain, the code, the target, the title and the tags, in any letter case.
     pub text: Option<String>,
     pub tag: Option<String>,
     /// Without a state, all links but the deleted ones match.

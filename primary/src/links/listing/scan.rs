@@ -92,6 +92,31 @@ pub fn scan_all_listed(
     })
 }
 
+/// How many links have no domain.
+#[derive(Default, Serialize, Deserialize)]
+pub struct HostlessCount {
+    pub links: u64,
+    /// Whether there were too many links to look at all.
+    pub is_partial: bool,
+}
+
+/// Counts the undeleted links of all owners that have no domain, among a bounded number of links.
+pub fn count_hostless(reads: &Reads) -> Result<HostlessCount, Error> {
+    const EXAMINED_LINKS: usize = 1_000_000;
+    let mut count = HostlessCount::default();
+    let mut examined = 0;
+    for entry in reads.metadata.scan_runs(Facet::Undeleted.prefix().all()) {
+        if examined >= EXAMINED_LINKS {
+            return Ok(HostlessCount { is_partial: true, ..count });
+        }
+        let (entry_key, run) = entry?;
+        let listed = serials_and_keys(&entry_key, run);
+        examined += listed.len();
+        count.links += listed.iter().filter(|(_, key)| key.host.is_none() && reads.holds(key)).count() as u64;
+    }
+    Ok(count)
+}
+
 /// Returns the keys of a domain's files, whoever has stored them.
 pub(crate) fn file_keys(metadata: &Metadata, host: &Host) -> Result<Vec<Key>, Error> {
     let mut keys = Vec::new();

@@ -9,7 +9,19 @@ use unicode_normalization::UnicodeNormalization;
 use crate::links::link::StoredLink;
 use crate::links::smart::other_targets;
 
-pub(super) struct Search {
+/// More words than this are taken as one phrase, which bounds the work for each link.
+const MAX_TERMS: usize = 16;
+
+/// A link must match every term.
+pub(super) struct Search(Vec<Term>);
+
+enum Term {
+    Text(Phrase),
+    /// It is written as `tag:sale`, and finds that whole tag in any letter case.
+    Tag(String),
+}
+
+struct Phrase {
     /// The text as it was given, but case-folded.
     as_given: String,
     readable: String,
@@ -19,12 +31,44 @@ pub(super) struct Search {
 
 impl Search {
     pub fn new(text: &str, base_url: Option<&str>) -> Self {
+        let words = Some(split_words(text)).filter(|words| words.len() <= MAX_TERMS);
+        let to_term = |word: String| match word.strip_prefix("tag:") {
+            Some(tag) if !tag.is_empty() => Term::Tag(case_fold(tag)),
+            _ => Term::Text(Phrase::new(&word, base_url)),
+        };
+        Self(words.unwrap_or_else(|| vec![text.to_owned()]).into_iter().map(to_term).collect())
+    }
+
+    pub fn finds(&self, link: &StoredLink) -> bool {
+        self.0.iter().all(|term| match term {
+            Term::Text(phrase) => phrase.is_in(link),
+            Term::Tag(wanted) => link.details.tags.iter().any(|tag| case_fold(tag) == *wanted),
+        })
+    }
+}
+
+/// Splits at white space that is outside double quotes.
+fn split_words(text: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let words = text.split(|character: char| {
+        is_quoted ^= character == '"';
+        character.is_whitespace() && !is_quoted
+    });
+    let unquoted = |word: &str| match word.strip_suffix('"').and_then(|start| start.split_once('"')) {
+        Some((prefix @ ("" | "tag:"), phrase)) if !phrase.trim().is_empty() => [prefix, phrase].concat(),
+        _ => word.to_owned(),
+    };
+    words.filter(|word| !word.is_empty()).map(unquoted).collect()
+}
+
+impl Phrase {
+    fn new(text: &str, base_url: Option<&str>) -> Self {
         let as_given = case_fold(text.trim());
         let base_url = without_scheme(&readable(base_url.unwrap_or_default())).to_owned();
         Self { readable: readable(&as_given), as_given, base_url }
     }
 
-    pub fn finds(&self, link: &StoredLink) -> bool {
+    fn is_in(&self, link: &StoredLink) -> bool {
         let details = &link.details;
         let mut words = details.title.iter().chain(&details.tags);
         self.is_in_address(link.target.as_str())

@@ -23,6 +23,8 @@ use crate::stored::{Stored, decode_run};
 const LINKS_PER_STEP: usize = 2048;
 /// Tags are sorted by this much of their start, in lower case.
 const SORTED_BYTES: usize = 30;
+/// A tag's other spellings are looked for among this many tags with the same start.
+const MAX_SIMILAR_TAGS: usize = 10_000;
 /// The progress is the serial below which the account's links are counted. This one means all.
 const COMPLETE: u64 = u64::MAX;
 
@@ -42,9 +44,13 @@ fn progress_key(owner: Id) -> MetadataKey {
 
 /// Tags are listed in the order of these keys.
 pub fn tag_key(owner: Id, tag: &str) -> MetadataKey {
+    sorted_start(owner, tag).number(xxh3_64(tag.as_bytes()))
+}
+
+fn sorted_start(owner: Id, tag: &str) -> MetadataKey {
     let mut start = tag.to_lowercase().into_bytes();
     start.resize(SORTED_BYTES, 0);
-    Space::TagCount.key().id(owner).bytes(start).number(xxh3_64(tag.as_bytes()))
+    Space::TagCount.key().id(owner).bytes(start)
 }
 
 pub fn are_tags_counted(reads: &Reads, owner: Id) -> Result<bool, Error> {
@@ -55,6 +61,13 @@ pub fn are_tags_counted(reads: &Reads, owner: Id) -> Result<bool, Error> {
 pub fn list_tags(reads: &Reads, owner: Id, after: Option<&str>, limit: usize) -> Result<Vec<TagCount>, Error> {
     let all = Space::TagCount.key().id(owner).all();
     reads.metadata.values(after.map_or(all.start, |tag| tag_key(owner, tag).successor())..all.end, limit)
+}
+
+/// Returns the tags that differ from this one in letter case at most.
+pub fn tag_spellings(reads: &Reads, owner: Id, tag: &str) -> Result<Vec<TagCount>, Error> {
+    let mut similar: Vec<TagCount> = reads.metadata.values(sorted_start(owner, tag).all(), MAX_SIMILAR_TAGS)?;
+    similar.retain(|count| count.tag.to_lowercase() == tag.to_lowercase());
+    Ok(similar)
 }
 
 /// Counts the next few of an account's earlier links.

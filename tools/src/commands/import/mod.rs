@@ -81,6 +81,7 @@ impl Arguments {
             sync: self.sync.clone(),
             ruleset_name: self.ruleset.clone(),
             explain: self.dry_run,
+            skips_chains: false,
             max_removals: self.max_removals,
             shortcuts: Shortcuts::new(),
         }
