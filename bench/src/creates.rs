@@ -18,12 +18,18 @@ pub const BATCH: usize = 1000;
 /// A real target is seldom sent twice, so there are more different ones than a round uses.
 const TARGETS: usize = 256 * BATCH;
 
+/// Batches are kept up for this long, or in a brief run for so many times the length of all its rounds.
+const SUSTAINED_SECONDS: u32 = 60;
+const SUSTAINED_ROUNDS: u32 = 4;
+
 /// Each list has the links a second of each round.
 #[derive(Default)]
 pub struct Creates {
     pub redis: Vec<f64>,
     pub single: Vec<f64>,
     pub batched: Vec<f64>,
+    /// There is one such run, of batches.
+    pub sustained: Vec<f64>,
 }
 
 pub fn measure(machine: &Machine, files: &Files, links: usize, rounds: u32, seconds: u32) -> Result<Creates> {
@@ -41,6 +47,11 @@ pub fn measure(machine: &Machine, files: &Files, links: usize, rounds: u32, seco
             rates.push(created.per_second);
         }
     }
+    let shunt = Peer::Shunt(Driver::Uring).start(machine, files, Workload::KeepAlive, &links::nth(0))?;
+    shunt.cpu_once_idle()?;
+    let seconds = SUSTAINED_SECONDS.min(rounds * seconds * SUSTAINED_ROUNDS);
+    let created = post_links(machine, &format!("http://{}", shunt.control), &files.folder, Some(BATCH), seconds)?;
+    creates.sustained.push(created.per_second);
     Ok(creates)
 }
 

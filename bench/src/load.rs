@@ -1,4 +1,4 @@
-//! Applies a workload to a server with wrk or oha, and measures the server's CPU time.
+//! Applies a workload to a server with wrk, oha or h2load, and measures the server's CPU time.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::links;
 use crate::machine::{Machine, output_of};
 use crate::peer::{OPENSSL_CONFIG, RunningServer};
 use crate::workload::{BROWSER, Workload};
 use crate::wrk::WrkCounts;
+use crate::{http2, links};
 
 pub const CONNECTIONS: usize = 256;
 /// A load visits only a sample of a larger set. That is still many times the processor's cache.
@@ -38,13 +38,19 @@ pub struct Load {
     script: PathBuf,
     requests: PathBuf,
     request_bytes: usize,
+    /// The files for h2load.
+    addresses: Vec<PathBuf>,
 }
 
 impl Load {
     /// Writes the requests for a table of so many `links`.
     pub fn prepare(workload: Workload, links: usize, folder: &Path) -> Result<Self> {
         let file = folder.join(format!("{workload:?}-{links}.requests"));
-        Self::write(workload, links, file, &Self::requests(workload, links), workload.request_bytes())
+        let mut load = Self::write(workload, links, file, &Self::requests(workload, links), workload.request_bytes())?;
+        if workload == Workload::Http2 {
+            load.addresses = http2::write_addresses(&Vec::from_iter(Self::codes(workload, links)), folder)?;
+        }
+        Ok(load)
     }
 
     /// Writes requests that the caller has made. They must all have one length.
@@ -53,7 +59,14 @@ impl Load {
     }
 
     fn write(workload: Workload, links: usize, file: PathBuf, requests: &str, request_bytes: usize) -> Result<Self> {
-        let load = Self { workload, links, script: file.with_file_name("wrk.lua"), requests: file, request_bytes };
+        let load = Self {
+            workload,
+            links,
+            script: file.with_file_name("wrk.lua"),
+            requests: file,
+            request_bytes,
+            addresses: Vec::new(),
+        };
         fs::write(&load.script, include_str!("wrk.lua"))?;
         fs::write(&load.requests, requests)?;
         // Otherwise a server's syncs would wait for it.
@@ -80,6 +93,15 @@ impl Load {
         let before = server.cpu()?;
         let Throughput { answers, per_second } = match self.workload {
             Workload::Oha => self.run_oha(machine, server, seconds)?,
+            Workload::Http2 => {
+                let answers = http2::run_h2load(machine, server.http2_address(), &self.addresses, seconds)?;
+                Throughput { answers, per_second: answers / f64::from(seconds) }
+            }
+            Workload::BehindProxy => {
+                let folder = self.script.parent().context("the script is in a folder")?;
+                let (_proxy, address) = http2::start_proxy(machine, server.http2_address(), folder)?;
+                self.run_wrk_at(machine, &format!("http://{address}"), seconds)?
+            }
             _ => self.run_wrk(machine, server, seconds)?,
         };
         let after = server.cpu_once_idle()?;
@@ -99,7 +121,7 @@ impl Load {
 
     pub fn run_wrk_at(&self, machine: &Machine, url: &str, seconds: u32) -> Result<Throughput> {
         let mut wrk = machine.on_client_core(&machine.wrk);
-        wrk.env("OPENSSL_CONF", self.script.with_file_name(OPENSSL_CONFIG));
+        machine.choose_key_exchange(&mut wrk, self.workload, &self.script.with_file_name(OPENSSL_CONFIG));
         wrk.args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout", "10s", "-s"]);
         wrk.arg(&self.script).args([url, "--"]).arg(&self.requests);
         let bytes_per_write = self.request_bytes * self.workload.depth();

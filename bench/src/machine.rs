@@ -1,5 +1,6 @@
 //! The programs and cores that a run uses.
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -10,8 +11,9 @@ use rustix::param::clock_ticks_per_second;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-const MISSING_PEERS: &str =
-    "the benchmark needs its peers. On Debian: sudo apt-get install wrk nginx-light haproxy redis-server";
+use crate::workload::Workload;
+
+const MISSING_PEERS: &str = "the benchmark needs its peers. On Debian: sudo apt-get install wrk nginx-light haproxy redis-server nghttp2-client h2o";
 
 #[derive(Clone, Copy)]
 pub enum Core {
@@ -34,6 +36,11 @@ pub struct Machine {
     pub wrk: PathBuf,
     pub redis: PathBuf,
     pub oha: Option<PathBuf>,
+    pub h2o: Option<PathBuf>,
+    /// The folder with the libraries of an OpenSSL that knows X25519MLKEM768.
+    pub openssl: Option<PathBuf>,
+    /// The address that servers listen on.
+    pub server_ip: Ipv4Addr,
     /// The `cgroup.procs` file of a control group that servers join.
     server_cgroup: Option<PathBuf>,
     server_core: usize,
@@ -41,7 +48,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn find(shunt: Option<PathBuf>, nginx: Vec<PathBuf>) -> Result<Self> {
+    pub fn find(shunt: Option<PathBuf>, nginx: Vec<PathBuf>, openssl: Option<PathBuf>) -> Result<Self> {
         let nginx = if nginx.is_empty() { installed("nginx").into_iter().collect() } else { nginx };
         ensure!(!nginx.is_empty(), MISSING_PEERS);
         let wrk = installed("wrk").context(MISSING_PEERS)?;
@@ -59,6 +66,9 @@ impl Machine {
             wrk,
             redis,
             oha: installed("oha"),
+            h2o: installed("h2o"),
+            openssl,
+            server_ip: Ipv4Addr::LOCALHOST,
             server_cgroup: None,
             server_core,
             client_core,
@@ -75,6 +85,16 @@ impl Machine {
             .arg(pinned.get_program())
             .args(pinned.get_args());
         command
+    }
+
+    /// Makes a program that uses OpenSSL offer only the workload's key exchange, so that no other can be agreed on.
+    pub fn choose_key_exchange(&self, program: &mut Command, workload: Workload, config: &Path) {
+        program.env("OPENSSL_CONF", config).env("KEY_EXCHANGE", "X25519");
+        if workload == Workload::TlsHybrid {
+            program
+                .env("KEY_EXCHANGE", "X25519MLKEM768")
+                .envs(self.openssl.iter().map(|folder| ("LD_LIBRARY_PATH", folder)));
+        }
     }
 
     pub fn with_shunt(&self, shunt: PathBuf) -> Self {

@@ -5,6 +5,7 @@ mod cluster;
 mod creates;
 mod fixed_rate;
 mod floor;
+mod http2;
 mod links;
 mod load;
 mod machine;
@@ -44,11 +45,14 @@ struct Arguments {
     #[arg(long, global = true, value_name = "PATH")]
     nginx: Vec<PathBuf>,
 
+    /// The folder with the libraries of OpenSSL 3.5 or later, for wrk and nginx in the hybrid key exchange
+    #[arg(long, global = true, value_name = "DIR")]
+    openssl: Option<PathBuf>,
     /// [default: a million; ten million for `cold` and `accounts`, and a hundred for `scale`]
     #[arg(long, global = true, value_parser = clap::value_parser!(u32).range(1000..=1_000_000_000))]
     links: Option<u32>,
 
-    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, global = true, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 
     /// Of each run [default: 3; 10 for `cold` and `accounts`, 15 for `tail` and 1,800 for `soak`]
@@ -85,6 +89,8 @@ enum Command {
     Tail,
     /// One client's latency, idle CPU and idle connections
     Quiet,
+    /// The time to a visitor's first redirect, 80 ms away; run it with `sudo unshare --net`
+    FirstVisit,
     /// A rebalance from one group to three, and a partial edge's cached hits
     Groups,
     /// The engine and the connection code on one core and on two
@@ -129,6 +135,7 @@ impl Defaults {
             Some(Command::Tail) => Self { seconds: 15, ..usual("tail") },
             Some(Command::Groups) => usual("groups"),
             Some(Command::Quiet) => usual("quiet"),
+            Some(Command::FirstVisit) => Self { links: 1000, ..usual("first-visit") },
             Some(Command::Cores) => usual("cores"),
             Some(Command::Scale) => Self { links: 100_000_000, ..usual("scale") },
             Some(Command::Accounts) => Self { file_name: "accounts", links: 10_000_000, seconds: 10 },
@@ -154,7 +161,7 @@ fn main() -> Result<()> {
     let defaults = Defaults::of(arguments.command.as_ref());
     let links = arguments.links.unwrap_or(defaults.links) as usize;
     let seconds = arguments.seconds.unwrap_or(defaults.seconds);
-    let machine = &Machine::find(arguments.shunt.clone(), arguments.nginx.clone())?;
+    let machine = &Machine::find(arguments.shunt.clone(), arguments.nginx.clone(), arguments.openssl.clone())?;
     let out = &arguments.out;
     fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
     // The usual temporary folder may be memory, where a sync costs nothing.
@@ -171,6 +178,7 @@ fn main() -> Result<()> {
         Some(Command::Tail) => studies::tail::run(&study)?,
         Some(Command::Groups) => studies::groups::run(&study)?,
         Some(Command::Quiet) => studies::quiet::run(&study)?,
+        Some(Command::FirstVisit) => studies::first_visit::run(&study)?,
         Some(Command::Cores) => studies::cores::run(&study)?,
         Some(Command::Scale) => studies::scale::run(&study, &plot_file)?,
         Some(Command::Accounts) => studies::accounts::run(&study, links)?,
@@ -193,9 +201,12 @@ fn main() -> Result<()> {
 fn plan(arguments: &Arguments, study: &Study<'_>) -> run::Plan {
     let &Study { machine, links, rounds, seconds, .. } = study;
     let is_full_run = arguments.only.is_empty();
-    let is_wanted = |workload: &Workload| {
-        arguments.only.contains(workload) || (is_full_run && (*workload != Workload::Oha || machine.oha.is_some()))
+    let is_possible = |workload: Workload| match workload {
+        Workload::Oha => machine.oha.is_some(),
+        Workload::TlsHybrid => machine.openssl.is_some(),
+        _ => true,
     };
+    let is_wanted = |workload: &Workload| arguments.only.contains(workload) || is_full_run && is_possible(*workload);
     run::Plan {
         links,
         rounds,

@@ -45,7 +45,7 @@ pub fn draw(results: &Results, path: &Path) -> Result<()> {
             let colour = match peer.peer {
                 Peer::Shunt(_) => RGBColor(0, 114, 178),
                 Peer::Floor(_) => RGBColor(170, 205, 230),
-                Peer::Nginx(_) | Peer::Haproxy | Peer::RedisService => RGBColor(150, 150, 150),
+                Peer::Nginx(_) | Peer::Haproxy | Peer::H2o | Peer::RedisService => RGBColor(150, 150, 150),
             };
             chart.draw_series([Rectangle::new([(0.0, top + 0.12), (cost, top + 0.88)], colour.filled())])?;
             chart.draw_series([

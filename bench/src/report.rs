@@ -18,12 +18,12 @@ struct Target {
     values: fn(&Comparison<'_>) -> Vec<f64>,
 }
 
-const TARGETS: [Target; 15] = [
-    target("keep-alive, times nginx", Bound::AtLeast(1.2), |run| run.speed_over_nginx(Workload::KeepAlive)),
+const TARGETS: [Target; 18] = [
+    target("keep-alive, times nginx", Bound::AtLeast(1.6), |run| run.speed_over_nginx(Workload::KeepAlive)),
     target("keep-alive, cost over the floor's", Bound::AtMost(1.1), |run| {
         ratios(&cpu(run.shunt, Workload::KeepAlive), &cpu(run.floor, Workload::KeepAlive))
     }),
-    target("keep-alive from oha, times nginx", Bound::AtLeast(1.2), |run| run.speed_over_nginx(Workload::Oha)),
+    target("keep-alive from oha, times nginx", Bound::AtLeast(1.6), |run| run.speed_over_nginx(Workload::Oha)),
     target("keep-alive, times a service on Redis", Bound::AtLeast(1.0), |run| {
         let service = run.results.peers.iter().filter(|results| results.peer == Peer::RedisService);
         ratios(
@@ -31,10 +31,13 @@ const TARGETS: [Target; 15] = [
             &cpu(run.shunt, Workload::KeepAlive),
         )
     }),
-    target("pipelined 16, times nginx", Bound::AtLeast(12.0), |run| run.speed_over_nginx(Workload::Pipelined)),
-    target("new connections, times nginx", Bound::AtLeast(1.25), |run| run.speed_over_nginx(Workload::NewConnection)),
-    target("full TLS handshakes, times nginx", Bound::AtLeast(1.5), |run| run.speed_over_nginx(Workload::TlsFull)),
-    target("resumed TLS sessions, times nginx", Bound::AtLeast(1.5), |run| run.speed_over_nginx(Workload::TlsResumed)),
+    target("pipelined 16, times nginx", Bound::AtLeast(18.0), |run| run.speed_over_nginx(Workload::Pipelined)),
+    target("HTTP/2, times nginx", Bound::AtLeast(8.0), |run| run.speed_over_nginx(Workload::Http2)),
+    target("HTTP/2 from HAProxy, times nginx", Bound::AtLeast(1.0), |run| run.speed_over_nginx(Workload::BehindProxy)),
+    target("new connections, times nginx", Bound::AtLeast(1.8), |run| run.speed_over_nginx(Workload::NewConnection)),
+    target("full TLS handshakes, times nginx", Bound::AtLeast(2.0), |run| run.speed_over_nginx(Workload::TlsFull)),
+    target("hybrid TLS handshakes, times nginx", Bound::AtLeast(2.0), |run| run.speed_over_nginx(Workload::TlsHybrid)),
+    target("resumed TLS sessions, times nginx", Bound::AtLeast(2.0), |run| run.speed_over_nginx(Workload::TlsResumed)),
     target("misses only, cost over pipelined 16", Bound::AtMost(1.2), |run| run.cost_over_pipelined(Workload::Misses)),
     target("one link only, cost over pipelined 16", Bound::AtMost(1.2), |run| {
         run.cost_over_pipelined(Workload::OneLink)
@@ -173,8 +176,8 @@ fn clicks(results: &Results) -> String {
 }
 
 fn creates(results: &Results) -> String {
-    let Creates { redis, single, batched } = &results.creates;
-    let row = |name: &str, rates: &[f64], min_ratio: Option<f64>| {
+    let Creates { redis, single, batched, sustained } = &results.creates;
+    let row = |name: &str, rates: &[f64], redis: &[f64], min_ratio: Option<f64>| {
         let target = min_ratio.map(|min| format!("≥ {min}"));
         let verdict = min_ratio.map(|min| format_verdict(&ratios(rates, redis), Bound::AtLeast(min)));
         Some(vec![
@@ -185,9 +188,10 @@ fn creates(results: &Results) -> String {
         ])
     };
     let rows = [
-        row("Redis, `SET NX`", redis, None),
-        row("shunt, one a request", single, Some(0.7)),
-        row("shunt, 1,000 a request", batched, Some(4.0)),
+        row("Redis, `SET NX`", redis, redis, None),
+        row("shunt, one a request", single, redis, Some(1.0)),
+        row("shunt, 1,000 a request", batched, redis, Some(4.0)),
+        row("the same, kept up", sustained, median(redis).as_slice(), Some(4.0)),
     ];
     table(&["Durable creates, 64 connections", "Links a second", "Target", "Times Redis"], rows.into_iter().flatten())
 }

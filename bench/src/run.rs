@@ -80,6 +80,7 @@ pub fn measure(machine: &Machine, plan: &Plan, files: Files) -> Result<Results> 
     let peers: Vec<Peer> = shunts_and_floors
         .chain((0..machine.nginx.len()).map(Peer::Nginx))
         .chain([Peer::Haproxy, Peer::RedisService])
+        .chain(machine.h2o.as_ref().map(|_| Peer::H2o))
         .collect();
     let results =
         Results { peers: peers.iter().map(|&peer| PeerResults::new(peer, machine)).collect(), ..Results::default() };
@@ -185,7 +186,8 @@ impl Run<'_> {
         let takes_part = |peer: &&Peer| match peer {
             Peer::Shunt(_) => true,
             Peer::Nginx(_) => load.workload.is_for_peers(),
-            _ => load.workload.is_for_peers() && load.workload != Workload::Oha,
+            Peer::H2o => load.workload.is_for_peers() && load.workload != Workload::Oha,
+            _ => load.workload.is_for_peers() && load.workload != Workload::Oha && !load.workload.is_http2(),
         };
         for &peer in self.peers.iter().filter(takes_part) {
             let floor;

@@ -33,18 +33,37 @@ pub fn ratios(numerators: &[f64], denominators: &[f64]) -> Vec<f64> {
     numerators.iter().zip(denominators).map(|(numerator, denominator)| numerator / denominator).collect()
 }
 
-/// Formats the median and the range.
+/// Returns how many values to leave out at each end, so that the rest span the true median with a confidence of 95%.
+/// It assumes nothing of their distribution. With fewer than six values, even all of them give less.
+fn outside_interval(count: usize) -> usize {
+    // Each value is below the true median as often as a coin shows heads.
+    let mut exactly = 0.5f64.powi(count as i32);
+    let mut at_most = exactly;
+    let mut outside = 0;
+    loop {
+        exactly *= (count - outside) as f64 / (outside + 1) as f64;
+        at_most += exactly;
+        if at_most > 0.025 {
+            return outside;
+        }
+        outside += 1;
+    }
+}
+
+/// Formats the median and its confidence interval.
 pub fn format_range(values: &[f64]) -> String {
     let Some(median) = median(values) else { return "not run".into() };
     if values.len() == 1 {
         return format_number(median);
     }
-    let low = values.iter().copied().fold(median, f64::min);
-    let high = values.iter().copied().fold(median, f64::max);
-    format!("{} ({} to {})", format_number(median), format_number(low), format_number(high))
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let outside = outside_interval(sorted.len());
+    let [low, high] = [sorted[outside], sorted[sorted.len() - 1 - outside]].map(format_number);
+    format!("{} ({low} to {high})", format_number(median))
 }
 
-/// Formats the median and the range, and says so if the median misses the bound.
+/// Formats the median and its interval, and says so if the median misses the bound.
 pub fn format_verdict(values: &[f64], bound: impl Into<Option<Bound>>) -> String {
     let is_met = median(values).zip(bound.into()).is_none_or(|(median, bound)| match bound {
         Bound::AtLeast(min) => median >= min,
@@ -75,5 +94,11 @@ mod tests {
         assert_eq!(format_verdict(&[9.0, 11.0, 12.0, 130.4], Bound::AtLeast(12.0)), "11.5 (9.00 to 130), **missed**");
         assert_eq!(format_verdict(&[90.5], Bound::AtMost(90.0)), "90.5, **missed**");
         assert_eq!(format_verdict(&[], Bound::AtMost(90.0)), "not run");
+    }
+
+    #[test]
+    fn an_interval_has_the_ranks_of_the_sign_test() {
+        assert_eq!([2, 6, 8, 9, 12, 15, 20].map(outside_interval), [0, 0, 0, 1, 2, 3, 5]);
+        assert_eq!(format_range(&[9.0, 1.0, 8.0, 2.0, 7.0, 3.0, 6.0, 4.0, 5.0]), "5.00 (2.00 to 8.00)");
     }
 }

@@ -9,8 +9,14 @@ pub enum Workload {
     /// Keep-alive, from oha in place of wrk
     Oha,
     Pipelined,
+    /// HTTP/2 without TLS, from h2load
+    Http2,
+    /// Keep-alive to a HAProxy, which speaks HTTP/2 to the server
+    BehindProxy,
     NewConnection,
     TlsFull,
+    /// A full handshake with X25519MLKEM768; needs --openssl
+    TlsHybrid,
     TlsResumed,
     Misses,
     OneLink,
@@ -20,12 +26,15 @@ pub enum Workload {
 }
 
 impl Workload {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::KeepAlive,
         Self::Oha,
         Self::Pipelined,
+        Self::Http2,
+        Self::BehindProxy,
         Self::NewConnection,
         Self::TlsFull,
+        Self::TlsHybrid,
         Self::TlsResumed,
         Self::Misses,
         Self::OneLink,
@@ -36,6 +45,9 @@ impl Workload {
             Self::KeepAlive => "keep-alive",
             Self::Oha => "keep-alive, from oha",
             Self::Pipelined => "pipelined 16",
+            Self::Http2 => "HTTP/2 with 16 streams",
+            Self::BehindProxy => "HTTP/2 from HAProxy",
+            Self::TlsHybrid => "a full handshake with X25519MLKEM768",
             Self::NewConnection => "a new connection per request",
             Self::TlsFull => "a full TLS 1.3 handshake per request",
             Self::TlsResumed => "a resumed TLS 1.3 session per request",
@@ -51,7 +63,11 @@ impl Workload {
     }
 
     pub fn is_tls(self) -> bool {
-        matches!(self, Self::TlsFull | Self::TlsResumed)
+        matches!(self, Self::TlsFull | Self::TlsHybrid | Self::TlsResumed)
+    }
+
+    pub fn is_http2(self) -> bool {
+        matches!(self, Self::Http2 | Self::BehindProxy)
     }
 
     pub fn request(self, code: &str) -> String {

@@ -16,6 +16,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         server.connect(true);
         input.chunks(usize::from(step) + 1).for_each(|piece| _ = server.send(piece));
 
+        if input.starts_with(common::http2::PREFACE) {
+            return;
+        }
         let (whole, _) = server.exchange([input]);
         let (split, _) = server.exchange(input.chunks(usize::from(step) + 1));
         // A bad head that arrives in pieces is refused only once it ends.

@@ -66,7 +66,7 @@ impl Files {
     }
 
     /// The file also holds the key, which is ECDSA on P-256.
-    pub(super) fn certificate(&self) -> PathBuf {
+    pub fn certificate(&self) -> PathBuf {
         self.folder.join("certificate.pem")
     }
 

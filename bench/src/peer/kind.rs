@@ -11,6 +11,8 @@ pub enum Peer {
     /// It holds the index of one of the machine's builds.
     Nginx(usize),
     Haproxy,
+    /// It looks nothing up. See `h2o.conf`.
+    H2o,
     /// See [`crate::redis_service`].
     RedisService,
 }
@@ -22,6 +24,7 @@ impl Peer {
             Self::Floor(driver) => format!("floor, {driver}"),
             Self::Nginx(build) => machine.nginx[build].name.clone(),
             Self::Haproxy => machine.haproxy.name.clone(),
+            Self::H2o => "h2o, with no lookup".into(),
             Self::RedisService => "axum on Redis".into(),
         }
     }

@@ -24,7 +24,7 @@ pub struct RunningServer {
     pub address: SocketAddr,
     /// Only shunt listens on it.
     pub control: SocketAddr,
-    /// It is open only for a load with TLS.
+    /// It has TLS for a load with TLS. For any other, nginx speaks HTTP/2 on it.
     pub tls: SocketAddr,
     pub start_seconds: f64,
 }
@@ -44,8 +44,15 @@ pub(super) struct VisitAnswer {
 }
 
 impl RunningServer {
+    pub fn http2_address(&self) -> SocketAddr {
+        if let Peer::Nginx(_) = self.peer { self.tls } else { self.address }
+    }
+
     /// Checks the answers for a sample of so many `links`, and for codes that no link has.
     pub fn check_answers(&self, links: usize) -> Result<()> {
+        if self.peer == Peer::H2o {
+            return Ok(());
+        }
         for number in (0..links).step_by(links.div_ceil(SAMPLED_LINKS)) {
             let link = links::nth(number);
             let absent = links::code(links + number);

@@ -5,6 +5,8 @@ pub mod campaigns;
 mod cgroup;
 pub mod cold;
 pub mod cores;
+mod distance;
+pub mod first_visit;
 pub mod groups;
 pub mod instructions;
 pub mod quiet;

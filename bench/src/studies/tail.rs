@@ -111,6 +111,7 @@ pub fn run(study: &Study<'_>) -> Result<String> {
         "Creates' p99, ms",
         "Checkpoints in a round",
         "The edge's sync, s",
+        "Median over nginx's",
         "p99 over nginx's",
         "p99.9 over nginx's",
     ];
@@ -120,8 +121,8 @@ pub fn run(study: &Study<'_>) -> Result<String> {
 
 fn row(study: &Study<'_>, case: &Case, nginx: &Case) -> Vec<String> {
     let cell = |field: fn(&Round) -> f64| format_median(&column(&case.rounds, field));
-    let bound = (case.background != Background::Nothing).then_some(Bound::AtMost(1.0));
-    let over_nginx = |field: fn(&Round) -> f64| {
+    let over_nginx = |field: fn(&Round) -> f64, most: f64| {
+        let bound = (case.background != Background::Nothing).then_some(Bound::AtMost(most));
         format_verdict(&ratios(&column(&case.rounds, field), &column(&nginx.rounds, field)), bound)
     };
     vec![
@@ -134,8 +135,9 @@ fn row(study: &Study<'_>, case: &Case, nginx: &Case) -> Vec<String> {
         cell(|round| round.creates_p99_ms),
         cell(|round| round.checkpoints),
         cell(|round| round.edge_sync_seconds),
-        over_nginx(|round| round.p99_ms),
-        over_nginx(|round| round.p999_ms),
+        over_nginx(|round| round.median_ms, 2.0),
+        over_nginx(|round| round.p99_ms, 1.0),
+        over_nginx(|round| round.p999_ms, 1.0),
     ]
 }
 

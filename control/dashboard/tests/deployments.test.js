@@ -1,23 +1,15 @@
 // The dashboard as it is deployed: over TLS, behind a proxy, in a failover, and as a month ends.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { rename, writeFile } from "node:fs/promises";
 import http from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import test from "node:test";
 import { button, confirm, go, labelled, open, rows, sees } from "./support/browser.js";
 import { byRole, serveVoters } from "./support/cluster.js";
 import { startProvider } from "./support/provider.js";
+import { scratchFile, selfSignedCertificate } from "./support/scratch.js";
 import { eventually, serve } from "./support/server.js";
-
-async function scratchFile(t, name) {
-  const directory = await mkdtemp(join(tmpdir(), "shunt-dashboard-"));
-  t.after(() => rm(directory, { recursive: true }));
-  return join(directory, name);
-}
 
 async function shorten(page, alias) {
   await labelled(page, "Long address").fill(`https://t.example/${alias}`);
@@ -45,12 +37,8 @@ async function signInAndWork(t, server, provider, options) {
 }
 
 test("it works over the control port's TLS", async (t) => {
-  const [chain, key] = [await scratchFile(t, "chain.pem"), await scratchFile(t, "key.pem")];
-  const subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"];
-  const newKey = ["-newkey", "rsa:2048", "-nodes", "-keyout", key];
-  execFileSync("openssl", ["req", "-x509", ...newKey, ...subject, "-out", chain], { stdio: "pipe" });
   const provider = await startProvider(t);
-  const tls = ["--control-tls", "127.0.0.1:0", "--certificate", `${chain},${key}`];
+  const tls = ["--control-tls", "127.0.0.1:0", "--certificate", await selfSignedCertificate(t)];
   const server = await serve(t, [...tls, ...provider.flags], provider.variables);
   await signInAndWork(t, server, provider, { root: `https://${server.ready.control_tls}`, ignoreHTTPSErrors: true });
 });

@@ -1,6 +1,7 @@
 //! A table of sample links, a connection driven in memory, and a strict reader of answers.
 #![allow(dead_code)]
 
+pub mod http2;
 pub mod smart;
 pub mod tls;
 
@@ -143,7 +144,7 @@ impl InMemory {
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
-    headers: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
 }
 

@@ -1,21 +1,24 @@
 //! A link whose smart fields are given as bytes.
 
-use shunt_engine::{Code, Draft, Key, RecordParts, Rules};
+use shunt_engine::{Code, Draft, Key, RecordParts, Rules, Table};
 use shunt_server::meter::Meters;
 use shunt_server::{Context, Setup, Timeouts};
 
 use super::{Answer, InMemory};
 
-/// Serves the sample links and `/smart`. Returns `None` if the table refuses the bytes.
-pub fn serve_smart_link(smart: &[u8]) -> Option<InMemory> {
+/// Has the sample links and `/smart`. Returns `None` if the table refuses the bytes.
+pub fn table_with_smart_link(smart: &[u8]) -> Option<Table> {
     let mut table = super::table();
     let mut draft = Draft::new(table.view());
     let target = "/own".to_owned().try_into().unwrap();
     let parts = RecordParts { target: &target, rules: Rules::default(), serial: draft.next_serial(), smart };
     draft.put_parts(&Key { host: None, code: Code::from_text("smart").unwrap() }, &parts, &[]).ok()?;
     let payload = draft.finish()?;
-    table.apply(&payload).ok()?;
+    table.apply(&payload).ok().map(|()| table)
+}
 
+pub fn serve_smart_link(smart: &[u8]) -> Option<InMemory> {
+    let mut table = table_with_smart_link(smart)?;
     let stack = super::stack(&table.reader(), &Meters::default(), Setup::default());
     let mut memory = InMemory { context: Context::new(stack, Timeouts::default()), ..InMemory::new() };
     memory.set_time(0);

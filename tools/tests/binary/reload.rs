@@ -80,9 +80,9 @@ fn threads(dir: &TestDir, name: &str) -> usize {
 
 #[test]
 #[ignore = "needs root, or `ulimit -r 2`"]
-fn a_worker_runs_in_real_time_if_asked_also_after_a_reload() {
+fn a_worker_runs_in_real_time_where_that_is_allowed_also_after_a_reload() {
     let dir = TestDir::new();
-    let node = dir.serve("--workers 1 --realtime true");
+    let node = dir.serve("--workers 1");
     let classes = || dir.program("ps").args(["-Lo", "class=,comm=", &dir.lock_holder().to_string()]).output().unwrap();
     for _ in 0..2 {
         eventually(|| {

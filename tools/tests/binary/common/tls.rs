@@ -55,14 +55,22 @@ impl Browser {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
         let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        Self(
-            builder
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_root_certificates(roots)
-                .with_no_client_auth()
-                .into(),
-        )
+        let builder = builder.with_safe_default_protocol_versions().unwrap();
+        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+        config.enable_early_data = true;
+        Self(config.into())
+    }
+
+    /// Begins a connection with `request` as early data. Returns it with its first bytes, unless it has no such ticket.
+    pub fn begin_early(&self, host: &str, request: &str) -> Option<(ClientConnection, Vec<u8>)> {
+        let name = ServerName::try_from(host.to_owned()).unwrap();
+        let mut connection = ClientConnection::new(Arc::clone(&self.0), name).unwrap();
+        connection.early_data()?.write_all(request.as_bytes()).unwrap();
+        let mut first_bytes = Vec::new();
+        while connection.wants_write() {
+            connection.write_tls(&mut first_bytes).unwrap();
+        }
+        Some((connection, first_bytes))
     }
 
     /// Connects to `address`, and requests `url`, which has the form `host/path`.
