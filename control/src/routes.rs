@@ -49,7 +49,7 @@ impl Routes {
         if let Err(problem) = disambiguate_batch(&mut request).and_then(|()| escape_file_path(&mut request)) {
             return problem.into_response();
         }
-        let Admission { caller, rate_limit } = app.state.authenticator.admit(app.reads(), request.headers(), client);
+        let Admission { caller, rate_limit } = app.state.authenticator.admit(app.reads(), &request, client);
         let mut response = match caller {
             Ok(caller) => {
                 request.extensions_mut().insert(caller);

@@ -5,9 +5,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use shunt_engine::{CompactionLimits, FeatureLevel, Reader, View};
-use shunt_runtime::background;
 use shunt_runtime::panics::{self, Panicked};
 use shunt_runtime::time::Instant;
+use shunt_runtime::{allocator, background};
 use shunt_snapshot::{CheckpointOutcome, HashCache, Store};
 
 use crate::memory_budget::MemoryBudget;
@@ -157,7 +157,7 @@ impl Checkpointer {
             self.begin_checkpoint(limits);
             self.finish_checkpoint();
         }
-        background::return_freed_memory();
+        allocator::return_freed_memory();
     }
 
     /// Ends and starts checkpoints as they fall due.
@@ -183,7 +183,7 @@ impl Checkpointer {
         self.store.reclaim();
         // In a burst, the next checkpoint would only fault the same pages in again.
         if self.last_write.elapsed() >= QUIET_BEFORE_FREEING && std::mem::take(&mut self.holds_freed_memory) {
-            background::return_freed_memory();
+            allocator::return_freed_memory();
         }
     }
 
@@ -232,13 +232,14 @@ impl Checkpointer {
         let is_serving = self.is_serving;
         let disk = Arc::clone(self.store.disk());
         let run = move || {
+            allocator::prefer_huge_pages();
             let done = panics::contain("checkpoint", || checkpoint.run(limits))?;
             if is_serving {
                 _ = panics::contain("warm-up", || done.warm(&*disk, MemoryBudget::of_process().table_bytes));
             }
             // Steady writes never pause, and each compaction would leave the heap a little larger.
             if limits.merge_ratio > 1 {
-                background::return_freed_memory();
+                allocator::return_freed_memory();
             }
             Ok(done)
         };

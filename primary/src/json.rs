@@ -30,13 +30,18 @@ pub fn plain_words(cause: impl Display) -> String {
         return format!("is wrong: {:.200}", cause.replace("unknown variant", "unknown value"));
     };
     let expected = expected.split(" at line ").next().unwrap_or_default();
-    let lowest = u8::from(expected.starts_with("a nonzero"));
     let expected = match expected.trim_start_matches("a nonzero ") {
-        "u8" => format!("a whole number from {lowest} to {}", u8::MAX),
-        "u16" => format!("a whole number from {lowest} to {}", u16::MAX),
-        "u32" => format!("a whole number from {lowest} to {}", u32::MAX),
-        "u64" | "usize" => format!("a whole number of at least {lowest}"),
-        "i32" | "i64" => "a whole number".into(),
+        "u8" | "u16" | "u32" | "u64" | "usize" | "i32" | "i64" => {
+            // The type's range is wider than the field's, so it would mislead.
+            let is_huge =
+                |number: &&str| number.trim_matches('`').parse().is_ok_and(|n: f64| n.abs() >= u64::MAX as f64);
+            if let Some(number) =
+                found.strip_prefix("integer ").or(found.strip_prefix("floating point ").filter(is_huge))
+            {
+                return format!("cannot be {number:.100}, which is out of its range");
+            }
+            "a whole number".to_owned()
+        }
         "f32" | "f64" => "a number".into(),
         "a boolean" => "true or false".into(),
         "a sequence" => "a list".into(),
@@ -259,13 +264,10 @@ mod tests {
         for (value, message) in [
             (json!({}), "`size` is required"),
             (json!({"size": 1, "sise": 2}), "`sise` is not a known field"),
-            (json!({"size": null}), "`size` must be a whole number from 0 to 255, and not null"),
-            (json!({"size": [1]}), "`size` must be a whole number from 0 to 255, and not a list"),
+            (json!({"size": null}), "`size` must be a whole number, and not null"),
+            (json!({"size": [1]}), "`size` must be a whole number, and not a list"),
             (json!({"size": 1, "children": [{}]}), "`size` is required"),
-            (
-                json!({"size": 1, "children": [{"size": 300}]}),
-                "`children` must be a whole number from 0 to 255, and not `300`",
-            ),
+            (json!({"size": 1, "children": [{"size": 300}]}), "`children` cannot be `300`, which is out of its range"),
         ] {
             assert_eq!(read(value), Err(message.to_owned()));
         }

@@ -199,6 +199,7 @@ struct CommitLoop {
 impl CommitLoop {
     fn run(mut self, messages: &Receiver<Message>) {
         shunt_runtime::background::give_way_to_redirects();
+        shunt_runtime::allocator::prefer_huge_pages();
         let mut is_stopping = false;
         while !is_stopping {
             shunt_runtime::panics::failpoint("writer");

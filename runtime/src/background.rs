@@ -1,6 +1,4 @@
 //! Threads for work that must not get in the way of redirects.
-#![allow(unsafe_code)]
-
 use std::io;
 use std::thread::{self, JoinHandle};
 
@@ -33,23 +31,4 @@ fn lower_priority(niceness: i32) {
     }
     // On Linux each thread has its own priority, and the process's id names the main one.
     _ = getpriority_process(Some(getpid())).and_then(|main| setpriority_process(None, main + niceness));
-}
-
-/// Returns free memory to the kernel. A compaction frees many megabytes in small pieces, which glibc would keep.
-pub fn return_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the call takes no pointer, and locks the arenas that it trims.
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
-/// Tunes the allocator for a long-running process. By default glibc lets each thread keep up to 64 MiB of free memory,
-/// which no trim returns.
-pub fn keep_little_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)] {
-        // SAFETY: the call takes no pointer, and changes only when the allocator asks the kernel.
-        unsafe { libc::mallopt(setting, bytes) };
-    }
 }

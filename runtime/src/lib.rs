@@ -4,8 +4,10 @@
 //!   are thin wrappers of tokio and the standard library. With the feature `simulation`, a test can put them on a
 //!   simulated clock and network.
 //! - [`background`] starts low-priority threads, and [`panics`] bounds what a panic costs.
+//! - [`allocator`] says how memory is taken from the kernel and given back.
 //! - [`outbound`] makes HTTP requests to servers that the operator has named.
 
+pub mod allocator;
 pub mod background;
 pub mod channel;
 mod log_throttle;

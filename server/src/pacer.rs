@@ -14,8 +14,8 @@ const MIN_GATHERED: u32 = 2;
 const BACKOFF_US: u64 = 100_000;
 /// The worker's share of its core is measured over this time.
 const LOAD_PERIOD_US: u64 = 20_000;
-/// A worker is busy from the first percentage until it is below the second. Waits themselves save up to a third.
-const BUSY_PERCENT: u64 = 70;
+/// A worker is busy from the first percentage until it is below the second. Waits themselves save up to half.
+const BUSY_PERCENT: u64 = 85;
 const CALM_PERCENT: u64 = 40;
 
 #[derive(Default)]
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn many_busy_clients_share_wake_ups() {
-        assert!(waiting_share(256, 8, 80) > 0.97);
+        assert!(waiting_share(256, 8, 90) > 0.97);
     }
 
     #[test]

@@ -46,7 +46,7 @@ impl Checkpoint {
         if self.is_purge {
             limits.merge_ratio = CompactionLimits::WHOLE;
         }
-        let mut files = SegmentFiles { disk: &*self.disk, last_id: self.last_segment_id };
+        let mut files = SegmentFiles::new(&*self.disk, self.last_segment_id);
         let shards = self.write(limits, &mut files);
         // After a failed sync the new manifest may be the one on disk, so its segments must stay.
         if shards.as_ref().is_err_and(|error| !matches!(error, Error::Stopped(_))) {
@@ -64,6 +64,7 @@ impl Checkpoint {
 
     fn write(&self, limits: CompactionLimits, files: &mut SegmentFiles<'_>) -> Result<Shards, Error> {
         let shards = self.view.compact(limits, files)?;
+        files.sync_all()?;
         // After a panic from here on, as after a failed sync, either manifest may be the one on disk.
         let installed = catch_unwind(AssertUnwindSafe(|| self.install(shards, files)));
         installed.unwrap_or_else(|_| Err(Error::Stopped("a checkpoint has panicked".into())))

@@ -37,6 +37,8 @@ pub trait DiskFile: Send {
     /// After an error, part of `bytes` may have been written.
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn truncate(&mut self, length: u64) -> io::Result<()>;
+    /// Lets the disk begin its work, so that a later [`DiskFile::sync`] has less to wait for. It promises nothing.
+    fn start_sync(&self) {}
     fn sync(&mut self) -> io::Result<()>;
 }
 
@@ -61,17 +63,27 @@ impl dyn Disk + '_ {
 
     /// Writes and syncs a new file, but not its name. After an error the file is removed.
     pub(crate) fn write_new(&self, name: &str, parts: &[impl AsRef<[u8]>]) -> Result<Box<dyn DiskFile>, Error> {
+        let mut file = self.write_unsynced(name, parts)?;
+        self.sync_new(name, &mut *file).map(|()| file)
+    }
+
+    /// After an error the file is removed.
+    pub(crate) fn write_unsynced(&self, name: &str, parts: &[impl AsRef<[u8]>]) -> Result<Box<dyn DiskFile>, Error> {
         let write = || {
-            let mut file = self.create(name).map_err(self.failed(name))?;
+            let mut file = self.create(name)?;
             let mut offset = 0;
             for part in parts.iter().map(AsRef::as_ref) {
-                file.write_at(offset, part).map_err(self.failed(name))?;
+                file.write_at(offset, part)?;
                 offset += part.len() as u64;
             }
-            file.sync().map_err(|cause| Error::failed_sync(&self.file(name), &cause))?;
             Ok(file)
         };
-        write().inspect_err(|_| _ = self.remove(name))
+        write().map_err(self.failed(name)).inspect_err(|_| _ = self.remove(name))
+    }
+
+    /// After an error the file is removed.
+    pub(crate) fn sync_new(&self, name: &str, file: &mut dyn DiskFile) -> Result<(), Error> {
+        file.sync().map_err(|cause| Error::failed_sync(&self.file(name), &cause)).inspect_err(|_| _ = self.remove(name))
     }
 
     /// Makes `name` appear whole or not at all. After any error but [`Error::Stopped`], it is as it was.
@@ -178,6 +190,10 @@ impl DiskFile for File {
 
     fn truncate(&mut self, length: u64) -> io::Result<()> {
         self.set_len(length)
+    }
+
+    fn start_sync(&self) {
+        mapping::start_writeback(self);
     }
 
     fn sync(&mut self) -> io::Result<()> {

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use shunt_daemon::{UsageError, logging};
+use shunt_runtime::allocator::Allocator;
 
 use crate::api::ApiCommand;
 use crate::commands::{
@@ -22,6 +23,9 @@ use crate::commands::{
     restore, rule, ruleset, serve, stats, test, webhook,
 };
 use crate::location::DataFlags;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
 
 /// A redirect appliance and link shortener
 #[derive(Parser)]

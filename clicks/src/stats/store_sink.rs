@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shunt_runtime::{Stop, background};
+use shunt_runtime::{Stop, allocator};
 
 use super::store::StatsStore;
 use crate::batch::SpoolBatch;
@@ -68,7 +68,7 @@ impl Sink for StoreSink {
         }
         if self.has_freed_memory && self.last_delivery.elapsed() >= IDLE_TIME {
             self.has_freed_memory = false;
-            background::return_freed_memory();
+            allocator::return_freed_memory();
         }
         Ok(self.pending_since.is_none())
     }

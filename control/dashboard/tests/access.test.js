@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import axe from "axe-core";
-import { PHONE, button, dialog, go, hasFocus, labelled, open, sees } from "./support/browser.js";
+import { IS_FIREFOX, PHONE, button, dialog, go, hasFocus, labelled, open, sees } from "./support/browser.js";
 import { addSample } from "./support/sample.js";
 import { serve } from "./support/server.js";
 
@@ -66,15 +66,17 @@ test("a link is made, edited and deleted with the keyboard alone, and the focus 
 test("a phone's menu opens, leads to a page and closes", async (t) => {
   const page = await open(t, await serve(t), "links", PHONE);
   assert.equal(await page.getByRole("navigation").count(), 0);
-  await button(page, "Menu").tap();
-  await page.getByRole("link", { name: "Domains" }).tap();
+  await button(page, "Menu").click();
+  await page.getByRole("link", { name: "Domains" }).click();
   await hasFocus(heading(page, "Domains"));
   assert.equal(await page.getByRole("navigation").count(), 0);
 });
 
+// Firefox cannot be told the colour scheme of a single page.
+const colorScheme = IS_FIREFOX ? "light" : "dark";
 for (const [look, options] of Object.entries({
   "light, on a desktop": {},
-  "dark, on a phone": { ...PHONE, colorScheme: "dark" },
+  [`${colorScheme}, on a phone`]: { ...PHONE, colorScheme },
 })) {
   test(`axe finds no fault in any page: ${look}`, async (t) => {
     const server = await serve(t);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import test from "node:test";
-import { card, go, hasTexts, labelled, open, sees } from "./support/browser.js";
+import { answerFrom, card, go, hasTexts, labelled, open, sees } from "./support/browser.js";
 import { addressIn } from "./support/countries.js";
 import { MOBILE, eventually, serve } from "./support/server.js";
 
@@ -61,7 +61,7 @@ test("each period asks for its own buckets, and an unknown zone falls back to it
   const zones = new Set();
   await page.route(/\/stats\?/, (route) => {
     zones.add(new URL(route.request().url()).searchParams.get("tz"));
-    return route.continue({ url: route.request().url().replace("tz=Asia", "tz=Atlantis") });
+    return answerFrom(route, route.request().url().replace("tz=Asia", "tz=Atlantis"));
   });
   await go(page, "link?code=a");
   assert.ok(zones.has("+05:45"));

@@ -1,13 +1,12 @@
 // The dashboard as it is deployed: over TLS, behind a proxy, in a failover, and as a month ends.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { rename, writeFile } from "node:fs/promises";
-import http from "node:http";
 import test from "node:test";
 import { button, confirm, go, labelled, open, rows, sees } from "./support/browser.js";
 import { byRole, serveVoters } from "./support/cluster.js";
 import { startProvider } from "./support/provider.js";
+import { startProxy } from "./support/proxy.js";
 import { scratchFile, selfSignedCertificate } from "./support/scratch.js";
 import { eventually, serve } from "./support/server.js";
 
@@ -46,21 +45,8 @@ test("it works over the control port's TLS", async (t) => {
 test("it works behind a proxy that serves it under a prefix", async (t) => {
   const provider = await startProvider(t);
   const server = await serve(t, provider.flags, provider.variables);
-  const strays = [];
-  const proxy = http.createServer((request, response) => {
-    const { url, method, headers } = request;
-    if (!url.startsWith("/tools/links/")) {
-      strays.push(url);
-      return response.writeHead(404).end();
-    }
-    const onward = http.request(server.url + url.slice("/tools/links".length), { method, headers });
-    onward.on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
-    onward.on("error", () => response.destroy());
-    request.pipe(onward);
-  });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  t.after(() => proxy.close().closeAllConnections());
-  await signInAndWork(t, server, provider, { root: `http://127.0.0.1:${proxy.address().port}/tools/links` });
+  const { root, strays } = await startProxy(t, server, "/tools/links");
+  await signInAndWork(t, server, provider, { root });
   assert.deepEqual(strays, []);
 });
 

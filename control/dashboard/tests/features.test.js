@@ -1,9 +1,20 @@
 // Smart links, bulk edits, undo, rulesets, files and webhooks.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import test from "node:test";
-import { button, card, confirm, dialog, go, hasTexts, labelled, open, rows, sees } from "./support/browser.js";
+import {
+  button,
+  card,
+  confirm,
+  dialog,
+  download,
+  go,
+  hasTexts,
+  labelled,
+  open,
+  rows,
+  sees,
+} from "./support/browser.js";
 import { MOBILE, eventually, serve } from "./support/server.js";
 
 const listed = (page) => rows(page, "Links").locator("a.strong");
@@ -52,8 +63,7 @@ test("a QR code is shown and saved", async (t) => {
     .getByRole("img", { name: `QR code of ${short_url}` })
     .evaluate((canvas) => [...new Set(canvas.getContext("2d").getImageData(0, 512, 1024, 1).data)].sort());
   assert.deepEqual(shades, [0, 255]);
-  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "SVG").click()]);
-  assert.match(await readFile(await download.path(), "utf8"), /<svg/);
+  assert.match((await download(page, () => button(page, "SVG").click())).text, /<svg/);
 });
 
 test("links are sorted by clicks, found by a tag, changed together, and that is undone", async (t) => {
@@ -110,7 +120,10 @@ test("an address is explained, down to its rule, whose clicks are shown", async 
   await sees(page, "(.htaccess, line 2)");
   await page.getByRole("link", { name: "htaccess" }).click();
   await hasTexts(rows(page, "Rules").filter({ hasText: "^old$" }).locator(".number"), ["1", "0"]);
-  await go(page, "rulesets");
+  await page.goBack();
+  await sees(page, "(.htaccess, line 2)");
+  await page.goForward();
+  await page.getByRole("main").getByRole("link", { name: "Rulesets" }).click();
   await button(page, "Delete htaccess").click();
   await confirm(page, "Delete");
   assert.equal(await server.visit("/old"), "404");

@@ -65,7 +65,7 @@ for (const [screen, options] of Object.entries({
       nodes: ["Up to date"],
       "link?code=mail": ["mailto:a@t.example"],
       [`link?code=${encodeURIComponent(NAME)}`]: [NAME, "There is no such link"],
-      [`links?q=${encodeURIComponent(MARKUP)}`]: [`/${link.code}`, link.title, link.long_url],
+      [`links?q=${encodeURIComponent(MARKUP)}`]: [`/${link.code}`, link.title, link.long_url.slice(0, 90)],
     };
     for (const [address, texts] of Object.entries(shown)) {
       await go(page, address);

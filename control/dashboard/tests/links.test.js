@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 import {
   PLAIN_HOST,
+  answerFrom,
   button,
   confirm,
   dialog,
@@ -14,6 +15,7 @@ import {
   open,
   sees,
 } from "./support/browser.js";
+import { startProxy } from "./support/proxy.js";
 import { serve } from "./support/server.js";
 
 const listed = (page) => page.getByRole("table", { name: "Links" }).locator("a.strong");
@@ -84,8 +86,9 @@ test("options are sent, with times in the browser's zone, and a refusal stands a
 
 test("a create that is sent again after a lost answer makes one link", async (t) => {
   const server = await serve(t);
-  const page = await open(t, server, "links");
-  await page.route("**/v1/links", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  const { root, loseAnswer } = await startProxy(t, server);
+  const page = await open(t, server, "links", { root });
+  loseAnswer(/^POST/);
   await labelled(page, "Long address").fill("https://t.example/");
   await button(page, "Shorten").click();
   await sees(page, "The server cannot be reached.");
@@ -197,7 +200,7 @@ test("a search that finds nothing stops after a few requests, and goes on when a
   await page.route(/v1\/links\?(?!.*state=deleted).*q=needle/, (route) => {
     cursors.push(new URL(route.request().url()).searchParams.get("cursor"));
     if (cursors.length <= 6) return route.fulfill({ json: { links: [], next_cursor: `c${cursors.length}` } });
-    return route.continue({ url: `${server.url}/v1/links?q=needle` });
+    return answerFrom(route, `${server.url}/v1/links?q=needle`);
   });
   await labelled(page, "Search").fill("needle");
   await sees(page, "Older links have not been searched yet.");

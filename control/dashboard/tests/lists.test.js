@@ -1,9 +1,8 @@
 // Importing and exporting.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import test from "node:test";
-import { button, confirm, dialog, go, hasTexts, labelled, open, rows, sees } from "./support/browser.js";
+import { button, confirm, dialog, download, go, hasTexts, labelled, open, rows, sees } from "./support/browser.js";
 import { ADMIN_KEY, serve } from "./support/server.js";
 
 const LIST = `source,target,clicks
@@ -108,9 +107,9 @@ test("all links are downloaded in the chosen format", async (t) => {
   const page = await open(t, server, "import");
   await button(page, "Export").click();
   await labelled(dialog(page), "Format").selectOption("netlify");
-  const [download] = await Promise.all([page.waitForEvent("download"), confirm(page, "Download")]);
-  assert.equal(download.suggestedFilename(), "_redirects");
-  assert.match(await readFile(await download.path(), "utf8"), /^\/a\s+https:\/\/t.example\/a\s+302/m);
+  const { name, text } = await download(page, () => confirm(page, "Download"));
+  assert.equal(name, "_redirects");
+  assert.match(text, /^\/a\s+https:\/\/t.example\/a\s+302/m);
   await sees(page, /cannot hold everything/);
 });
 
@@ -138,8 +137,7 @@ test("CSV is downloaded with a byte order mark for Excel", async (t) => {
   await button(page, "Export").click();
   await labelled(dialog(page), "Format").selectOption("csv");
   await labelled(dialog(page), "Add a byte order mark").check();
-  const [download] = await Promise.all([page.waitForEvent("download"), confirm(page, "Download")]);
-  assert.match(await readFile(await download.path(), "utf8"), /^\ufeffcode,/);
+  assert.match((await download(page, () => confirm(page, "Download"))).text, /^\ufeffcode,/);
 });
 
 test("a change to a synced link comes with a warning", async (t) => {

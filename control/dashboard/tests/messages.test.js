@@ -40,7 +40,7 @@ test("a skipped line is shown with its text, and no message names a flag or a ty
   await dialog(page).locator("[name=rate]").fill("1");
   await dialog(page).locator("[name=burst]").fill("99999999999");
   await page.keyboard.press("Enter");
-  await sees(page.getByRole("alert"), "This must be a whole number from");
+  await sees(page.getByRole("alert"), "which is out of its range");
 });
 
 test("a link to its own path on another port is no loop, but one to shunt's own port is", async (t) => {

@@ -69,9 +69,36 @@ test("claims decide the account and the scope, and the audit log names the perso
   assert.deepEqual(await names(), [ADA]);
 });
 
+test("the log keeps the name that a person had, and a refused sign-in ends the earlier ones", async (t) => {
+  const site = await serveWithProvider(t);
+  const { server, provider } = site;
+  const acme = await server.api("POST accounts", { name: "Acme" });
+  const creators = async () => (await server.api("GET audit?action=link.create")).entries.map(({ person }) => person);
+  const adminKey = await keyOf(await signIn(t, site, "ada"));
+  await server.link("first", {}, adminKey);
+
+  provider.changedClaims = { groups: [], email_verified: false };
+  await sees(await trySignIn(t, site, "ada"), "has been given no access here");
+  assert.equal(await statusOf(server, adminKey), 401);
+
+  provider.changedClaims = { groups: ["Sales Team"], name: "Wes Writer" };
+  const page = await signIn(t, site, "ada");
+  const key = await keyOf(page);
+  await server.link("second", {}, key);
+  assert.deepEqual(await creators(), ["Wes Writer (ada@corp.example)", ADA]);
+
+  await server.api(`PATCH accounts/${acme.id}`, { suspended: true });
+  await button(page, "Sign out").click();
+  await labelled(page, "Key").waitFor();
+  assert.equal(await statusOf(server, key), 401);
+  await server.api(`DELETE accounts/${acme.id}`);
+  assert.equal((await creators()).at(-1), ADA);
+  assert.ok(!(await creators()).includes("Wes Writer (ada@corp.example)"));
+});
+
 test("someone with no grant, no account, or no sign-in begun here is told why", async (t) => {
   const site = await serveWithProvider(t);
-  await sees(await trySignIn(t, site, "una"), "Una Unverified (una@corp.example) has been given no access here");
+  await sees(await trySignIn(t, site, "una"), "Una Unverified has been given no access here");
   assert.match(site.server.log(), /`email` is \["una@corp.example"\], which is not verified/);
   await sees(await trySignIn(t, site, "wes"), "You are to get the account “Acme”, which does not exist");
   const page = await trySignIn(t, site, null);

@@ -3,18 +3,8 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { button, confirm, dialog, go, labelled, open, sees } from "./support/browser.js";
+import { startProxy } from "./support/proxy.js";
 import { serve } from "./support/server.js";
-
-/** The next such request reaches the server, and its answer is lost. */
-async function loseAnswer(page, method, pattern) {
-  let isLost = false;
-  await page.route(pattern, async (route) => {
-    if (isLost || route.request().method() !== method) return route.fallback();
-    isLost = true;
-    await route.fetch();
-    await route.abort();
-  });
-}
 
 /** Holds the next such request. The result has a promise of its arrival, and a function that lets it go on. */
 async function hold(page, pattern) {
@@ -36,17 +26,19 @@ function signal() {
 test("after a lost answer, an edit and a new account are neither denied nor made twice", async (t) => {
   const server = await serve(t);
   await server.link("a");
-  const page = await open(t, server, "link?code=a");
-  await loseAnswer(page, "PATCH", "**/v1/links/a");
+  const { root, loseAnswer } = await startProxy(t, server);
+  const page = await open(t, server, "link?code=a", { root });
+  loseAnswer(/^PATCH/);
   await button(page, "Edit").click();
   await labelled(page, "Title").fill("Mine");
+  await labelled(page, "Password").fill("a secret");
   await button(page, "Save").click();
   await sees(page.getByRole("alert"), "This may have been done all the same.");
   await confirm(page, "Save");
   await sees(page, "Saved /a");
 
   await go(page, "accounts");
-  await loseAnswer(page, "POST", "**/v1/accounts");
+  loseAnswer(/^POST/);
   await button(page, "New account").click();
   await labelled(page, "Name").fill("Acme");
   for (const message of ["This may have been done", "The account Acme exists now."]) {
@@ -58,11 +50,12 @@ test("after a lost answer, an edit and a new account are neither denied nor made
 
 test("an import cannot be cancelled once it is sent, and one whose answer is lost is not called a preview", async (t) => {
   const server = await serve(t);
-  const page = await open(t, server, "import");
+  const { root, loseAnswer } = await startProxy(t, server);
+  const page = await open(t, server, "import", { root });
   const file = { name: "links.tsv", mimeType: "text/plain", buffer: Buffer.from("/a\thttps://t.example/\n") };
   await labelled(page, "File to import").setInputFiles(file);
   await button(page, "Import 1 link").click();
-  await loseAnswer(page, "POST", /dry_run=false/);
+  loseAnswer(/dry_run=false/);
   const request = await hold(page, /dry_run=false/);
   await button(dialog(page), "Import").click();
   await request.arrived;

@@ -14,17 +14,18 @@ async function insist(page, verb, warning) {
 
 test("an edit of an account, a plan or a domain keeps what another tab has changed, or shows it", async (t) => {
   const server = await serve(t);
-  await server.api("POST domains", { domain: "a.example" });
+  for (const domain of ["a.example", "b.example"]) await server.api("POST domains", { domain });
   await server.api("POST plans", { name: "small", monthly_quota: 5 });
   const { id } = await server.api("POST accounts", { name: "Acme" });
 
   const page = await open(t, server, `account?id=${id}`);
   await button(page, "Edit").click();
   await labelled(page, "Name").fill("Mine");
-  await server.api(`PATCH accounts/${id}`, { name: "Theirs", plan: "small" });
+  await labelled(page, "a.example").check();
+  await server.api(`PATCH accounts/${id}`, { name: "Theirs", plan: "small", domains: ["b.example"] });
   await insist(page, "Save", "The name is now Theirs.");
-  const { name, plan } = await server.api(`GET accounts/${id}`);
-  assert.deepEqual([name, plan], ["Mine", "small"]);
+  const { name, plan, domains } = await server.api(`GET accounts/${id}`);
+  assert.deepEqual([name, plan, domains.toSorted()], ["Mine", "small", ["a.example", "b.example"]]);
 
   await go(page, "accounts");
   await button(page, "Edit small").click();
@@ -32,6 +33,14 @@ test("an edit of an account, a plan or a domain keeps what another tab has chang
   await server.api("POST plans", { name: "small", monthly_quota: 9 });
   await confirm(page, "Save");
   await hasTexts(rows(page, "Plans"), ["small 9 50/s, 50 at once No limit"]);
+  await button(page, "Edit small").click();
+  await labelled(page, "Requests a second, for each key").fill("");
+  await confirm(page, "Save");
+  await button(page, "New account").click();
+  await labelled(page, "Name").fill("Mine");
+  await button(page, "Create").click();
+  await sees(page.getByRole("alert"), "There is an account named Mine already");
+  await confirm(page, "Cancel");
 
   await go(page, "domains");
   await button(page, "Edit a.example").click();
@@ -78,8 +87,41 @@ test("a link that is made while viewing an account is that account's, and names 
   const page = await open(t, server, `links?account=${id}`);
   await labelled(page, "Long address").fill("https://t.example/");
   await button(page, "Shorten").click();
+  await rows(page, "Links").waitFor();
+  await labelled(page, "Long address").fill("https://t.example/");
+  await labelled(page, "Alias").fill("q/:id");
+  for (const text of ["is a pattern", "It is the admin's"]) {
+    await button(page, "Shorten").click();
+    await sees(page, text);
+  }
   await rows(page, "Links").getByRole("link").click();
   await page.getByRole("link", { name: "Acme" }).waitFor();
+});
+
+test("a restore, a bulk change and an import stop for what has changed since they were shown", async (t) => {
+  const server = await serve(t);
+  const { id, key } = await server.api("POST accounts", { name: "Acme" });
+  await server.link("a", { tags: ["old"] }, key);
+  await server.api("PATCH links/a", { title: "Second" });
+  const page = await open(t, server, "link?code=a");
+  await button(page, "Restore").click();
+  await server.api("PATCH links/a", { password: "a secret" });
+  await insist(page, "Restore", "The password is now on.");
+
+  await go(page, `links?account=${id}&tag=old`);
+  await button(page, "Change all that match").click();
+  await sees(dialog(page), "is a takedown");
+  await server.link("b", { tags: ["old"] }, key);
+  await insist(page, "Change them", "The filter now finds 2 links");
+
+  await go(page, "import");
+  await page.getByText("Options").click();
+  await labelled(page, "Replace links that differ").check();
+  const file = { name: "links.tsv", mimeType: "text/plain", buffer: Buffer.from("/c\thttps://t.example/listed\n") };
+  await labelled(page, "File to import").setInputFiles(file);
+  await button(page, "Import 1 link").click();
+  await server.link("c");
+  await insist(page, "Import", "This would now replace 1 existing link.");
 });
 
 test("a rule says what it takes down and which rule it replaces", async (t) => {

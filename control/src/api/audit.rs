@@ -87,7 +87,7 @@ pub(super) async fn read_audit(
     let next_cursor = page.value.rest_below.map(|number| number.to_string());
     let entries = page.value.items.into_iter().map(|(number, (entry, counts))| {
         Ok(AuditEntry {
-            person: name_for(&app, &caller, &entry.caller)?,
+            person: name_for(&app, &caller, &entry.caller, entry.at)?,
             at: rfc_3339(entry.at),
             account: entry.caller.account.to_string(),
             key_id: entry.caller.key.map(|id| id.to_string()),

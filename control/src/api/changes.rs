@@ -59,7 +59,7 @@ impl RecordedChange {
             at: rfc_3339(change.at),
             account: change.caller.account.to_string(),
             key_id: change.caller.key.map(|id| id.to_string()),
-            person: name_for(app, reader, &change.caller)?,
+            person: name_for(app, reader, &change.caller, change.at)?,
             action: change.action.into(),
             subject: change.subject,
             detail: change.detail,

@@ -73,7 +73,7 @@ pub(super) async fn link_history(
         writer.raw(r#","changed_at":"#).value(&rfc_3339(earlier.changed_at));
         writer.raw(r#","changed_by":"#).value(&earlier.changed_by.account.to_string());
         writer.raw(r#","key_id":"#).value(&earlier.changed_by.key.map(|id| id.to_string()));
-        writer.raw(r#","person":"#).value(&name_for(&app, &caller, &earlier.changed_by)?);
+        writer.raw(r#","person":"#).value(&name_for(&app, &caller, &earlier.changed_by, earlier.changed_at)?);
         writer.raw(r#","action":"#).value(&earlier.action).raw(r#","change":"#).value(&earlier.change);
         writer.raw(r#","link":"#).as_of(earlier.changed_at).link(&earlier.link).raw("}");
     }

@@ -1,6 +1,7 @@
 //! The route that tells a client who it is, and what it needs to know of the server.
 
 use serde::Serialize;
+use shunt_engine::UnixSeconds;
 use shunt_primary::{Scope, accounts, policy};
 use utoipa::ToSchema;
 
@@ -44,7 +45,7 @@ pub(super) async fn show_caller(app: App, Reading(caller): Reading) -> Result<Js
         account: account.map(|account| show(&app, account)).transpose()?,
         scope: caller.scope,
         key_id: caller.key.map(|id| id.to_string()),
-        person: accounts::person_name(reads, &caller)?,
+        person: accounts::person_name(reads, &caller, UnixSeconds::MAX)?,
         monthly_quota: plan.and_then(|plan| plan.monthly_links),
         server: ServerFacts {
             base_url: app.base_url().as_str().to_owned(),

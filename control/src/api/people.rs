@@ -2,6 +2,7 @@
 
 use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
+use shunt_engine::UnixSeconds;
 use shunt_primary::{Caller, Error, Resource, Scope, accounts, rfc_3339, unix_now};
 use shunt_service::blocking;
 use utoipa::ToSchema;
@@ -70,6 +71,6 @@ pub(super) async fn sign_out(app: App, Reading(caller): Reading, headers: Header
 }
 
 /// Returns the name of the person who made a change. An account learns only the names of its own people.
-pub(super) fn name_for(app: &App, reader: &Caller, actor: &Caller) -> Result<Option<String>, Error> {
-    if reader.may_see(actor.account) { accounts::person_name(app.reads(), actor) } else { Ok(None) }
+pub(super) fn name_for(app: &App, reader: &Caller, actor: &Caller, at: UnixSeconds) -> Result<Option<String>, Error> {
+    if reader.may_see(actor.account) { accounts::person_name(app.reads(), actor, at) } else { Ok(None) }
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, Request, StatusCode, header};
 use sha2::{Digest, Sha256};
 use shunt_primary::{Account, Caller, Error, Id, Plan, Rate, Reads, Refusal, Session, accounts, unix_now};
 use shunt_service::limiter::{Limiter, RateLimitState, network_of};
@@ -62,17 +62,17 @@ impl Authenticator {
         Self { limiter: Limiter::default(), failed_key_rate }
     }
 
-    pub fn admit(&self, reads: &Reads, headers: &HeaderMap, client: Client) -> Admission {
+    pub fn admit<B>(&self, reads: &Reads, request: &Request<B>, client: Client) -> Admission {
         if client.is_admin {
             return Admission::new(Ok(Caller { address: Some(client.address), ..Caller::LOCAL }), None);
         }
         // A request with no key guesses at nothing, so it does not count as a failure.
-        let Some(key) = bearer(headers) else {
+        let Some(key) = bearer(request.headers()) else {
             return Admission::new(Err(unauthorized("send the header `Authorization: Bearer KEY`")), None);
         };
         let is_sign_in = accounts::is_sign_in_key(key);
         let admitted = if is_sign_in {
-            self.admit_person(reads, key, client.address)
+            self.admit_person(reads, key, client.address, request.uri().path() == "/v1/sign-out")
         } else {
             self.admit_key(reads, key, client.address)
         };
@@ -99,11 +99,18 @@ impl Authenticator {
         Ok(Some(self.admit_account(caller, Bucket::Key(account.id, key.slot), &account, &plan)))
     }
 
-    fn admit_person(&self, reads: &Reads, key: &str, address: IpAddr) -> Result<Option<Admission>, Error> {
+    fn admit_person(
+        &self,
+        reads: &Reads,
+        key: &str,
+        address: IpAddr,
+        is_signing_out: bool,
+    ) -> Result<Option<Admission>, Error> {
         let Some(person) = accounts::signed_in_person(reads, key, unix_now())? else { return Ok(None) };
         let caller =
             Caller { account: person.account, key: Some(person.id), scope: person.scope, address: Some(address) };
-        if caller.is_admin() {
+        // Neither a suspension nor a rate may keep a sign-in alive.
+        if caller.is_admin() || is_signing_out {
             return Ok(Some(Admission::new(Ok(caller), None)));
         }
         let account = accounts::get(reads, person.account)?;

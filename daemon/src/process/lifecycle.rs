@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use sd_notify::NotifyState;
+use shunt_runtime::allocator;
 use shunt_server::meter::Meters;
 use shunt_snapshot::Lock;
 
@@ -30,8 +31,9 @@ pub fn check_settings(source: &SettingsSource) -> Result<()> {
 
 /// Runs a server until it is told to stop, or another process has taken over.
 pub fn serve(source: SettingsSource) -> Result<()> {
-    shunt_runtime::background::keep_little_freed_memory();
+    allocator::keep_little_freed_memory();
     let (mut process, mut generation) = Process::start(source)?;
+    allocator::release_startup_memory();
     loop {
         generation = match process.events.wait()? {
             Event::Reload => process.reload(generation)?,

@@ -27,7 +27,7 @@ pub use self::limits::usage_key;
 pub(crate) use self::manage::withdraw_domain;
 pub use self::manage::{AccountEdit, create, edit, ensure_exists};
 pub use self::people::{
-    NewSignIn, Person, is_sign_in_key, list_people, person_id, person_name, revoke_sign_ins, sign_in, sign_out,
-    signed_in_person,
+    NewSignIn, Person, is_sign_in_key, list_people, person_id, person_name, revoke_after_refusal, revoke_sign_ins,
+    sign_in, sign_out, signed_in_person,
 };
 pub use self::plans::{Allowances, Plan, Rate, delete_plan, list_plans, plan_of, set_plan};

@@ -1,7 +1,7 @@
 //! The people who have signed in through an identity provider, and their sign-ins.
 //!
 //! A sign-in is a key that expires. All of a person's sign-ins are in one entry, which outlasts them, so that the audit
-//! log can go on naming the person.
+//! log can go on naming the person. The entry also has their earlier names, as many providers let people edit their own.
 
 use std::net::IpAddr;
 
@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use shunt_engine::UnixSeconds;
 
 use super::account;
+use crate::audit::RETENTION_SECONDS;
 use crate::caller::{Caller, Id, Scope, random_bytes};
 use crate::changes::Changes;
 use crate::error::{Error, Refusal, Resource};
@@ -20,6 +21,8 @@ use crate::stored::Stored;
 
 /// A further sign-in ends the oldest.
 const MAX_SIGN_INS: usize = 20;
+/// Past this many within the audit log's time, a new name is not taken.
+const MAX_EARLIER_ROLES: usize = 50;
 /// The person's id and a secret follow, with a dot between them.
 const KEY_PREFIX: &str = "shunt_person_";
 
@@ -34,6 +37,17 @@ pub struct Person {
     pub signed_in_at: UnixSeconds,
     /// The oldest comes first. Some may have expired.
     sign_ins: Vec<SignIn>,
+    /// The oldest comes first.
+    earlier_roles: Vec<EarlierRole>,
+}
+
+/// A name under which a person has acted for an account.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct EarlierRole {
+    name: String,
+    account: Id,
+    scope: Scope,
+    until: UnixSeconds,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -60,6 +74,27 @@ impl Person {
     /// Returns when each of the sign-ins that still work will expire.
     pub fn expiries(&self, now: UnixSeconds) -> impl Iterator<Item = UnixSeconds> {
         self.sign_ins.iter().map(|sign_in| sign_in.expires_at).filter(move |&expires_at| now < expires_at)
+    }
+
+    /// Moves the present name and account into the past, if they are to change.
+    fn take_role(&mut self, name: String, account: Id, now: UnixSeconds) {
+        self.earlier_roles.retain(|role| now < role.until + RETENTION_SECONDS);
+        let is_renamed = name != self.name && self.earlier_roles.len() < MAX_EARLIER_ROLES;
+        if is_renamed || account != self.account {
+            let name = std::mem::replace(&mut self.name, name);
+            self.earlier_roles.push(EarlierRole { name, account: self.account, scope: self.scope, until: now });
+            self.account = account;
+        }
+    }
+
+    /// Returns what is left of the person once the account is erased, which is what they were for other accounts.
+    fn without(mut self, account: Id) -> Option<Self> {
+        self.earlier_roles.retain(|role| role.account != account);
+        if self.account != account {
+            return Some(self);
+        }
+        let EarlierRole { name, account, scope, .. } = self.earlier_roles.pop()?;
+        Some(Self { name, account, scope, sign_ins: Vec::new(), ..self })
     }
 }
 
@@ -94,10 +129,12 @@ pub fn signed_in_person(reads: &Reads, key: &str, now: UnixSeconds) -> Result<Op
     Ok(reads.metadata.get::<Person>(&person_key(id))?.filter(|person| person.sign_ins.iter().any(works)))
 }
 
-/// Returns the name of the person who made a request, or `None` if it came with an API key.
-pub fn person_name(reads: &Reads, caller: &Caller) -> Result<Option<String>, Error> {
+/// Returns the name that the person had when they made a request, or `None` if it came with an API key.
+pub fn person_name(reads: &Reads, caller: &Caller, at: UnixSeconds) -> Result<Option<String>, Error> {
     let Some(id) = caller.key else { return Ok(None) };
-    Ok(reads.metadata.get::<Person>(&person_key(id))?.map(|person| person.name))
+    let Some(person) = reads.metadata.get::<Person>(&person_key(id))? else { return Ok(None) };
+    let earlier = person.earlier_roles.into_iter().find(|role| role.account == caller.account && at <= role.until);
+    Ok(earlier.map(|role| role.name).or((person.account == caller.account).then_some(person.name)))
 }
 
 /// Returns the people whom the caller may see, in the order of their names.
@@ -116,21 +153,29 @@ pub fn sign_in(changes: &mut Changes<'_>, new: NewSignIn) -> Result<(String, Uni
         return Err(Refusal::Forbidden("the account is suspended".into()).into());
     }
     let now = changes.now();
+    let mut person = changes.entries.get::<Person>(&person_key(id))?.unwrap_or_else(|| Person {
+        id,
+        name: name.clone(),
+        account,
+        scope,
+        signed_in_at: now,
+        sign_ins: Vec::new(),
+        earlier_roles: Vec::new(),
+    });
     // An open page must not start to act for another account, nor keep rights that the person has lost.
-    let earlier = changes.entries.get::<Person>(&person_key(id))?;
-    let earlier = earlier.filter(|person| person.account == account && person.scope == scope);
-    let mut sign_ins = earlier.map_or_else(Vec::new, |person| person.sign_ins);
-    sign_ins.retain(|sign_in| now < sign_in.expires_at);
-    if sign_ins.len() >= MAX_SIGN_INS {
-        sign_ins.remove(0);
+    let has_same_rights = person.account == account && person.scope == scope;
+    person.sign_ins.retain(|sign_in| has_same_rights && now < sign_in.expires_at);
+    if person.sign_ins.len() >= MAX_SIGN_INS {
+        person.sign_ins.remove(0);
     }
+    person.take_role(name, account, now);
+
     let key = format!("{KEY_PREFIX}{id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()));
     let expires_at = now + lifetime_seconds;
-    sign_ins.push(SignIn { key_hash: hash_of(&key), expires_at });
-
+    person.sign_ins.push(SignIn { key_hash: hash_of(&key), expires_at });
     let caller = Caller { account, key: Some(id), scope, address: Some(address) };
-    changes.audit(&caller, "person.sign_in", &name, &format!("scope {scope:?}").to_lowercase())?;
-    changes.entries.set(person_key(id), &Person { id, name, account, scope, signed_in_at: now, sign_ins });
+    changes.audit(&caller, "person.sign_in", &person.name, &format!("scope {scope:?}").to_lowercase())?;
+    changes.entries.set(person_key(id), &Person { scope, signed_in_at: now, ..person });
     Ok((key, expires_at))
 }
 
@@ -144,6 +189,13 @@ pub fn sign_out(changes: &mut Changes<'_>, caller: &Caller, key: &str) -> Result
 /// Ends all of a person's sign-ins. Only the provider can keep them from signing in again.
 pub fn revoke_sign_ins(changes: &mut Changes<'_>, caller: &Caller, person: Id) -> Result<(), Error> {
     end_sign_ins(changes, caller, person, "person.revoke", |_| true)
+}
+
+/// Ends the sign-ins of a person whose new one has been refused. They hold rights that the person has lost.
+pub fn revoke_after_refusal(changes: &mut Changes<'_>, id: Id) -> Result<(), Error> {
+    let person = changes.entries.get::<Person>(&person_key(id))?;
+    let is_signed_in = person.is_some_and(|person| person.expiries(changes.now()).next().is_some());
+    if is_signed_in { revoke_sign_ins(changes, &Caller::LOCAL, id) } else { Ok(()) }
 }
 
 fn end_sign_ins(
@@ -174,8 +226,13 @@ pub(super) fn remove_all_people(changes: &mut Changes<'_>, account: Id) -> Resul
         keys.push(entry?.0);
     }
     for key in keys {
-        if changes.entries.get::<Person>(&key)?.is_some_and(|person| person.account == account) {
-            changes.entries.remove(key);
+        let has_acted_for_it = |person: &Person| {
+            person.account == account || person.earlier_roles.iter().any(|role| role.account == account)
+        };
+        let Some(person) = changes.entries.get::<Person>(&key)?.filter(has_acted_for_it) else { continue };
+        match person.without(account) {
+            Some(rest) => changes.entries.set(key, &rest),
+            None => changes.entries.remove(key),
         }
     }
     Ok(())

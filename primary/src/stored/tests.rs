@@ -105,9 +105,13 @@ fn the_bytes_of_the_registry_stay_as_released() {
 #[test]
 fn the_bytes_of_people_stay_as_released() {
     let sign_ins = json!([{"key_hash": vec![3; 32], "expires_at": 4}]);
+    let earlier_roles = json!([{"name": "m", "account": ID, "scope": "write", "until": 1}]);
     pin::<Person>(
-        json!({"id": 8, "name": "n", "account": ID, "scope": "write", "signed_in_at": 2, "sign_ins": sign_ins}),
-        "0108016e09010201030303030303030303030303030303030303030303030303030303030303030304",
+        json!({
+            "id": 8, "name": "n", "account": ID, "scope": "write", "signed_in_at": 2, "sign_ins": sign_ins,
+            "earlier_roles": earlier_roles,
+        }),
+        "0108016e0901020103030303030303030303030303030303030303030303030303030303030303030401016d090101",
     );
 }
 

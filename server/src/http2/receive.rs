@@ -181,10 +181,8 @@ impl<P: Protocol> Turn<'_, P> {
             frame::SETTINGS if id == 0 => self.receive_settings(frame),
             frame::PING if id == 0 => self.receive_ping(frame),
             frame::GOAWAY if id == 0 && frame.payload.len() < 8 => Err(ErrorCode::FrameSize),
-            frame::GOAWAY if id == 0 => {
-                self.decide_end();
-                Ok(())
-            }
+            // It refuses streams from the server, which opens none. The client closes the connection itself.
+            frame::GOAWAY if id == 0 => Ok(()),
             frame::WINDOW_UPDATE if id == 0 || is_on_stream => {
                 self.widen_window(id, frame::read_31_bits(frame.sized()?))
             }

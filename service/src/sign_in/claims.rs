@@ -60,7 +60,9 @@ impl Claims {
         let one_line = |text: &str| -> String {
             text.trim().chars().filter(|character| !character.is_control()).take(MAX_NAME_CHARACTERS).collect()
         };
-        let login = self.text("email").or(self.text("preferred_username"));
+        // Some providers never say whether an address is verified, so only a plain no counts here.
+        let email = self.text("email").filter(|_| self.values("email_verified") != ["false"]);
+        let login = email.or(self.text("preferred_username"));
         match (self.text("name"), login) {
             (Some(name), Some(login)) if name != login => format!("{} ({})", one_line(name), one_line(login)),
             (name, login) => one_line(name.or(login).unwrap_or(&self.sub)),
@@ -83,6 +85,7 @@ mod tests {
         for (given, name) in [
             (json!({"sub": "1", "name": "Ada\nL", "email": "a@x.example"}), "AdaL (a@x.example)"),
             (json!({"sub": "1", "name": " ", "preferred_username": "ada"}), "ada"),
+            (json!({"sub": "1", "name": "Wes", "email": "a@x.example", "email_verified": false}), "Wes"),
             (json!({"sub": "1", "name": 7}), "1"),
         ] {
             assert_eq!(claims(given).display_name(), name);

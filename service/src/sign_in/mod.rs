@@ -16,10 +16,11 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use shunt_engine::UnixSeconds;
 use shunt_primary::accounts::{self, NewSignIn};
-use shunt_primary::{Error, Refusal, Unavailable, random_bytes};
+use shunt_primary::{Error, Id, Refusal, Unavailable, random_bytes};
 use tokio::sync::Semaphore;
 use url::Url;
 
+use self::claims::Claims;
 pub use self::grant::Grant;
 pub use self::provider::{Provider, ProviderError, parse_issuer};
 use crate::context::{Context, blocking};
@@ -81,19 +82,31 @@ pub async fn finish(
 ) -> Result<(String, UnixSeconds), SignInError> {
     let shared = Arc::clone(&config);
     let claims = ask_provider(move || shared.provider.redeem(&returned, &derive("nonce", &returned.verifier))).await?;
+    let person = accounts::person_id(&config.provider.issuer, claims.subject());
+    let outcome = grant_access(context, &config, &claims, person, address).await;
+    if matches!(outcome, Err(Error::Refused(_))) {
+        context.write_config(move |changes| accounts::revoke_after_refusal(changes, person)).await?;
+    }
+    Ok(outcome?)
+}
+
+async fn grant_access(
+    context: &Context,
+    config: &SignInConfig,
+    claims: &Claims,
+    person: Id,
+    address: IpAddr,
+) -> Result<(String, UnixSeconds), Error> {
     let name = claims.display_name();
-    let Some(grant) = config.grants.iter().find(|grant| grant.matches(&claims)).cloned() else {
-        let seen = config.grants.iter().map(|grant| grant.describe_claim(&claims));
+    let Some(grant) = config.grants.iter().find(|grant| grant.matches(claims)).cloned() else {
+        let seen = config.grants.iter().map(|grant| grant.describe_claim(claims));
         tracing::info!("no --oidc-grant matches {name}: {}", seen.unique().join("; "));
-        return Err(
-            Error::from(Refusal::Forbidden(format!("{name} has been given no access here; ask the admin"))).into()
-        );
+        return Err(Refusal::Forbidden(format!("{name} has been given no access here; ask the admin")).into());
     };
     let scope = grant.scope;
     let account = context.run_blocking(move |backend| grant.find_account(backend.primary.reads())).await?;
-    let person = accounts::person_id(&config.provider.issuer, claims.subject());
     let new = NewSignIn { person, name, account, scope, address, lifetime_seconds: config.lifetime_seconds };
-    Ok(context.write_config(move |changes| accounts::sign_in(changes, new)).await?)
+    context.write_config(move |changes| accounts::sign_in(changes, new)).await
 }
 
 async fn ask_provider<T: Send + 'static>(

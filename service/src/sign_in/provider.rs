@@ -178,7 +178,12 @@ fn read_json<T: DeserializeOwned>(
     what: &str,
     sent: Result<Response<ureq::Body>, ureq::Error>,
 ) -> Result<T, ProviderError> {
-    let body = outbound::body_of(sent)?;
+    let body = outbound::body_of(sent).map_err(|error| match error {
+        RequestError::Status(status) if status.is_client_error() => {
+            ProviderError::WrongAnswer(format!("{what} is refused with {status}"))
+        }
+        other => other.into(),
+    })?;
     serde_json::from_slice(&body).map_err(|_| ProviderError::WrongAnswer(format!("{what} cannot be read")))
 }
 

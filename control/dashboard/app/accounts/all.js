@@ -6,7 +6,7 @@ import { get } from "../api.js";
 const PAGE_ACCOUNTS = 1000;
 const byName = new Intl.Collator(undefined, { numeric: true });
 
-/** @param {AbortSignal} signal */
+/** @param {AbortSignal} [signal] */
 export async function allAccounts(signal) {
   /** @type {Account[]} */
   const accounts = [];

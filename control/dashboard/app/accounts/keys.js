@@ -35,11 +35,9 @@ function create(route, reload) {
     title: "New key",
     body: [field("Name", name, "Who or what will use it"), field("Scope", scope)],
     verb: "Create",
-    submit: () => send("POST", route, { body: { name: textIn(name), scope: scope.value } }),
-    done: ({ key }) => {
-      reload();
-      showSecret("The new key", key);
-    },
+    // After a lost answer the list shows the key whose secret nobody has seen, so that it can be revoked.
+    submit: () => send("POST", route, { body: { name: textIn(name), scope: scope.value } }).finally(reload),
+    done: ({ key }) => showSecret("The new key", key),
   });
 }
 
@@ -77,7 +75,7 @@ export function keysCard(accountRoute, pageSignal) {
   const list = region(pageSignal, async (signal) => {
     /** @type {{keys: Key[]}} */
     const { keys } = await get(route, {}, signal);
-    if (keys.length === 0) return empty("key", "No keys", "Nobody can act for this account until it has one.");
+    if (keys.length === 0) return empty("key", "No keys", "A program needs one to act for this account.");
     return table(
       "Keys",
       [

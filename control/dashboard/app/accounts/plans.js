@@ -53,7 +53,11 @@ function edit(plan, reload) {
     const present = (await get("plans")).plans.find((/** @type {Plan} */ other) => other.name === wanted);
     if (!plan && present) throw new Problem({ status: 409, field: "name", detail: "there is a plan of this name" });
     if (plan && !present) throw new Problem({ status: 404, detail: "someone has deleted this plan meanwhile" });
-    return send("POST", "plans", { body: { name: wanted, ...present, ...touched(present ?? {}) } });
+    const changed = touched(present ?? {});
+    // A burst goes with its rate.
+    if (changed.rate === null) changed.burst = null;
+    if (changed.address_rate === null) changed.address_burst = null;
+    return send("POST", "plans", { body: { name: wanted, ...present, ...changed } });
   }
 
   ask({

@@ -16,7 +16,7 @@ import { nameOf, routeOf } from "./naming.js";
 import { targetIn, targetInput } from "./target.js";
 
 /**
- * @typedef {{link: Link, etag: string}} Version
+ * @typedef {{link: Link, etag: string, isInDoubt?: boolean}} Version
  * @typedef {(link: Link) => void} Done
  * @typedef {{verb: string, icon: IconName, start: () => Promise<void>}} Change
  */
@@ -58,26 +58,33 @@ async function write(method, version, body) {
   try {
     return await send(method, routeOf(link), { query: { domain: link.domain }, headers: { "If-Match": etag }, body });
   } catch (error) {
+    version.isInDoubt ||= error instanceof Problem && error.isInDoubt;
     if (!(error instanceof Problem && error.code === "link_changed")) throw error;
     Object.assign(version, await currentVersion(link));
-    if (hasOutcome(version.link, body)) return version.link;
-    const now = differences(link, version.link, LABELS) || "What differs is not shown here";
-    throw new Error(`Someone changed this link meanwhile, so nothing was done. ${now}. Confirm again to go ahead.`, {
-      cause: error,
-    });
+    if (hasOutcome(version, body)) return version.link;
+    throw new Error(`${conflict(link, version.link)} Confirm again to go ahead.`, { cause: error });
   }
+}
+
+/** @param {Link} seen @param {Link} present */
+export function conflict(seen, present) {
+  const now = differences(seen, present, LABELS) || "It may be the password or the metadata, which are not shown";
+  return `Someone changed this link meanwhile, so nothing was done. ${now}.`;
 }
 
 /**
  * Whether the link is as a write would leave it, as it is after an earlier try whose answer was lost.
- * @param {Record<string, any>} link @param {object} [body] With none, the write is a deletion.
+ * @param {{link: Record<string, any>, isInDoubt?: boolean}} version
+ * @param {object} [body] With none, the write is a deletion.
  */
-function hasOutcome(link, body) {
+function hasOutcome({ link, isInDoubt }, body) {
   if (!body) return link.state === "deleted";
-  const isTime = (/** @type {string} */ name) => name.endsWith("_at");
-  return Object.entries(body).every(([name, value]) =>
-    isTime(name) && value ? Date.parse(value) === Date.parse(link[name]) : name in link && isSame(value, link[name]),
-  );
+  return Object.entries(body).every(([name, value]) => {
+    // A password is never shown, so it could also be someone else's.
+    if (name === "password") return value ? link.has_password && isInDoubt : !link.has_password;
+    if (name.endsWith("_at") && value) return Date.parse(value) === Date.parse(link[name]);
+    return name in link && isSame(value, link[name]);
+  });
 }
 
 /** @param {Link} link */

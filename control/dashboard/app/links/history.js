@@ -6,19 +6,31 @@ import { actorName } from "../accounts/names.js";
 import { get, send } from "../api.js";
 import { mayWrite } from "../session.js";
 import { button } from "../ui/buttons.js";
+import { warnings } from "../ui/confirming.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { badge, card, clipped, dayAndTime } from "../ui/parts.js";
 import { region } from "../ui/states.js";
 import { byCursor, pagedTable } from "../ui/table.js";
 import { toast } from "../ui/toast.js";
+import { conflict } from "./changes.js";
 import { nameOf, routeOf, stateBadge } from "./naming.js";
 
 const PAGE_STATES = 10;
 
+/** Visits change the counts, which is no conflict. @param {Link} link */
+const settingsOf = (link) => JSON.stringify({ ...link, clicks: undefined, spent_clicks: undefined });
+
 /** With no earlier state, it undeletes. @param {Link} link @param {EarlierLink | null} earlier @param {() => void} done */
 export function restore(link, earlier, done) {
   const query = { domain: link.domain, revision: earlier?.revision };
+  const warn = warnings();
+  async function submit() {
+    /** @type {Link} */
+    const present = await get(routeOf(link), { domain: link.domain });
+    warn(settingsOf(present) !== settingsOf(link) && conflict(link, present));
+    return send("POST", `${routeOf(link)}/restore`, { query });
+  }
   ask({
     title: `Restore ${nameOf(link)}?`,
     body: [
@@ -26,7 +38,7 @@ export function restore(link, earlier, done) {
       h("p", {}, `It gets the target and all the settings that it had ${earlier ? "then" : "before it was deleted"}.`),
     ],
     verb: "Restore",
-    submit: () => send("POST", `${routeOf(link)}/restore`, { query }),
+    submit,
     done: () => {
       toast(`Restored ${nameOf(link)}`);
       done();

@@ -10,7 +10,7 @@ import { copyButton } from "../ui/copy.js";
 import { fill, h, newId } from "../ui/dom.js";
 import { VERBATIM, field, form, input, select, textIn } from "../ui/form.js";
 import { icon } from "../ui/icons.js";
-import { card, disclosure } from "../ui/parts.js";
+import { card, disclosure, notice } from "../ui/parts.js";
 import { optionFields } from "./fields.js";
 import { nameOf, pageOf } from "./naming.js";
 import { linkAt } from "./search.js";
@@ -90,7 +90,8 @@ export function shortenCard({ params, signal }, chosenOwner, onCreated) {
     fill(result);
     /** @type {Link} */
     const link = await send("POST", "links", { body, headers: { "Idempotency-Key": attempt.key } });
-    if (owner) await send("POST", "transfers", { body: { to: owner, codes: [link.code], domain: link.domain } });
+    const transfer = { to: owner, codes: [link.code], domain: link.domain };
+    const staysAdmins = owner !== "" && (await send("POST", "transfers", { body: transfer })).skipped > 0;
     if (signal.aborted) return;
     // The user may have begun the next link while this one was on its way.
     const isUntouched = JSON.stringify(read()) === attempt.text;
@@ -98,6 +99,7 @@ export function shortenCard({ params, signal }, chosenOwner, onCreated) {
     if (isUntouched) clear();
     const copy = copyButton(link.short_url);
     fill(result, h("div", { class: "created" }, icon("check"), h("a", { href: pageOf(link) }, link.short_url), copy));
+    if (staysAdmins) result.append(notice("warn", "It is the admin's, since no account can own a pattern or a query."));
     if (isUntouched) copy.focus();
     onCreated();
   }

@@ -47,8 +47,14 @@ function routeRow(route) {
   const showExample = () => (values.placeholder = CONDITIONS[kind.value].example);
   kind.addEventListener("change", showExample);
   showExample();
+  // People write iOS and Android, and the API does not.
+  const text = () => (["os", "device"].includes(kind.value) ? values.value.toLowerCase() : values.value);
   const read = () => ({
-    when: { [kind.value]: values.value.split(/[\s,]+/).filter(Boolean) },
+    when: {
+      [kind.value]: text()
+        .split(/[\s,]+/)
+        .filter(Boolean),
+    },
     long_url: targetIn(target),
   });
   return { fields: [field("When", kind), field("Is one of", values), field("Goes to", target)], read };

@@ -36,8 +36,17 @@ export function campaignFields(target) {
   const fields = CAMPAIGN_PARTS.map((label) => {
     const name = `utm_${label.toLowerCase()}`;
     const control = input("", { ...VERBATIM, placeholder: name });
-    const follow = () => (control.value = new URLSearchParams(partsOf(target.value).query).get(name) ?? "");
-    control.addEventListener("input", () => (target.value = withParameter(target.value, name, control.value.trim())));
+    // What is typed before there is an address waits until that is whole.
+    let isWaiting = false;
+    function write() {
+      isWaiting = target.value.trim() === "";
+      if (!isWaiting) target.value = withParameter(target.value, name, control.value.trim());
+    }
+    function follow() {
+      if (!isWaiting) control.value = new URLSearchParams(partsOf(target.value).query).get(name) ?? "";
+    }
+    control.addEventListener("input", write);
+    target.addEventListener("change", () => isWaiting && write());
     target.addEventListener("input", follow);
     follow();
     return field(label, control);

@@ -6,7 +6,7 @@
 import { accountName, actorName } from "../accounts/names.js";
 import { get } from "../api.js";
 import { number } from "../format.js";
-import { badge, card, clipped, dayAndTime, muted, pageHeader } from "../ui/parts.js";
+import { badge, card, clipped, dayAndTime, muted, pageHeader, wrapped } from "../ui/parts.js";
 import { empty, region } from "../ui/states.js";
 import { byCursor, pagedTable } from "../ui/table.js";
 
@@ -15,7 +15,7 @@ const NAMED_SUBJECTS = 3;
 
 /** @param {AuditEntry} entry */
 function subjectsOf({ action, subjects, detail }) {
-  if (/^account\.(create|edit)$/.test(action)) return [accountName(subjects[0]), clipped(detail, "muted")];
+  if (/^account\.(create|edit)$/.test(action)) return [accountName(subjects[0]), wrapped(detail, "muted")];
   const ofAccount = /^account (\w{16})(.*)/.exec(detail);
   if (action.startsWith("key.") && ofAccount)
     return [`Key ${subjects[0]} of `, accountName(ofAccount[1]), ofAccount[2]];

@@ -71,6 +71,8 @@ export function explainPage({ params, signal }) {
     h("button", { class: "button primary" }, "Explain"),
   );
   const question = form([row, disclosure("More options", field("A header of the visit", header))], submit);
+  // A form can be sent only once it is in the page.
+  if (address.value) requestAnimationFrame(() => question.isConnected && question.requestSubmit());
   return [
     pageHeader("Explain", "What a visit gets, and from which link or rule. It counts no click."),
     card(null, h("div", { class: "padded" }, question)),

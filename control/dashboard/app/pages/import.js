@@ -9,6 +9,7 @@ import { exportButton } from "../lists/export.js";
 import { readLines } from "../lists/lines.js";
 import { FORMAT_NAMES, changedBy, importReport } from "../lists/report.js";
 import { button } from "../ui/buttons.js";
+import { warnings } from "../ui/confirming.js";
 import { ask } from "../ui/dialog.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { TYPING_PAUSE_MS, VERBATIM, checkbox, field, input, select, textIn } from "../ui/form.js";
@@ -205,13 +206,19 @@ export function importPage(visit) {
     const lines = await readLines(body, chosen.encoding, remarked).catch(() => new Map());
     const count = report.imported + report.replaced + (report.rulesets ?? []).filter(({ action }) => action).length;
     fill(spoken, `Previewed: ${counted(count, "change")}, ${counted(report.skipped, "line")} skipped`);
-    const submit = (/** @type {(share: number) => void} */ onSent) =>
-      send("POST", "imports", { ...request, query: { ...query, dry_run: false }, onProgress: onSent }).catch(
-        (error) => {
-          if (error instanceof Problem && error.isInDoubt) showDoubt();
-          throw error;
-        },
-      );
+    const warn = warnings();
+    /** @param {(share: number) => void} onSent */
+    async function submit(onSent) {
+      const run = (/** @type {boolean} */ isDryRun) =>
+        send("POST", "imports", { ...request, query: { ...query, dry_run: isDryRun }, onProgress: onSent });
+      // Others may have made links since the preview.
+      const { replaced } = chosen.replace ? await run(true) : report;
+      warn(replaced > report.replaced && `This would now replace ${counted(replaced, "existing link")}.`);
+      return run(false).catch((error) => {
+        if (error instanceof Problem && error.isInDoubt) showDoubt();
+        throw error;
+      });
+    }
     const confirm = () => confirmImport(report, body, submit, (result) => showDone(result, lines));
     const title = count > 0 ? "Preview: nothing is changed yet" : "Preview: this file changes nothing";
     return [

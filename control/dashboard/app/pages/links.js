@@ -4,9 +4,10 @@
 /** @import { Visit } from "../address.js" */
 /** @import { Filter } from "../links/search.js" */
 /** @import { Column } from "../ui/table.js" */
+import { accountName } from "../accounts/names.js";
 import { href, remember } from "../address.js";
 import { capitalised, number } from "../format.js";
-import { changeAll } from "../links/bulk.js";
+import { changeAll, changeSelected } from "../links/bulk.js";
 import { offeredChanges } from "../links/changes.js";
 import { STATE_TONES, nameOf, pageOf, stateBadge, tagLink } from "../links/naming.js";
 import { ownerSelect } from "../links/owner.js";
@@ -25,14 +26,17 @@ import { pagedTable, tableRow } from "../ui/table.js";
 
 const TAGS_IN_ROW = 3;
 
-/** @param {((link: Link) => HTMLElement) | null} boxFor Makes the box that selects a link. */
-function linkColumns(boxFor) {
+/**
+ * @param {((link: Link) => HTMLElement) | null} boxFor Makes the box that selects a link.
+ * @param {string} owner Whose links the admin has asked for.
+ */
+function linkColumns(boxFor, owner) {
   /** @type {Column<Link>[]} */
   const columns = [
     {
       name: "Link",
       kind: "wide",
-      cell: (link) => h("div", { class: "selectable" }, boxFor?.(link), nameAndTitle(link)),
+      cell: (link) => h("div", { class: "selectable" }, boxFor?.(link), nameAndTitle(link, owner)),
     },
     { name: "Leads to", kind: "wide", cell: (link) => [wrapped(link.long_url), tagsOf(link)] },
     { name: "State", kind: "bare", cell: stateBadge },
@@ -43,10 +47,11 @@ function linkColumns(boxFor) {
   return columns;
 }
 
-/** @param {Link} link */
-function nameAndTitle(link) {
+/** @param {Link} link @param {string} owner */
+function nameAndTitle(link, owner) {
   const name = h("a", { class: "wrap strong", href: pageOf(link) }, wrapped(nameOf(link)));
-  return h("div", {}, name, link.title && clipped(link.title, "muted"));
+  const otherOwner = isAdmin() && link.account !== owner && h("div", {}, muted("Owned by "), accountName(link.account));
+  return h("div", {}, name, link.title && clipped(link.title, "muted"), otherOwner);
 }
 
 /** @param {Link} link */
@@ -162,9 +167,15 @@ export function linksPage(visit) {
     const [page] = await Promise.all([findLinks(filter, signal), refreshed]);
     fill(notices, isolationNotice(), countingNotice());
     if (page.rows.length === 0 && !page.next) return nothingFound(filter, filters.clear);
-    const bulk = button("Change all that match", () => changeAll(filter, signal, list.reload), { icon: "pencil" });
+    // A search also shows the link that its text names outright, which no filter of the API finds.
+    const live = page.rows.filter(({ state }) => state !== "deleted");
+    const changeMatches = () =>
+      filter.q && !page.next && live.length > 0
+        ? changeSelected(live, list.reload)
+        : changeAll(filter, signal, list.reload);
+    const bulk = button("Change all that match", changeMatches, { icon: "pencil" });
     const selection = linkSelection(list.reload);
-    const columns = linkColumns(mayWrite() ? selection.boxFor : null);
+    const columns = linkColumns(mayWrite() ? selection.boxFor : null, filter.account || "admin");
     return [
       pagedTable("Links", columns, page, filter.q ? "Search older links" : "Show more"),
       selection.bar,

@@ -67,7 +67,7 @@ export function rulesetsPage({ params, signal: pageSignal }) {
   const chosen = params.get("name");
   if (chosen) {
     return [
-      backLink("Rulesets", href("rulesets")),
+      backLink("Rulesets", "rulesets"),
       pageHeader(chosen, "The rules that answer, with their clicks of the last 30 days."),
       card(null, region(pageSignal, (signal) => rulesTable(chosen, signal)).element),
     ];

@@ -41,7 +41,8 @@ export function signInPage(onSignedIn, why) {
   // A key may still work where this fails, as the admin's does on a node that has lost its cluster.
   providerName().then(offerProvider, () => {});
 
-  const keyForm = form([field("Key", key, hint), field("Stay signed in on this device", stays), confirm], submit);
-  const content = h("div", { class: "padded stack" }, heading("Sign in"), why && notice("warn", why), offer, keyForm);
+  const keyForm = form([field("Key", key, hint), confirm], submit);
+  const ways = [offer, keyForm, field("Stay signed in on this device", stays)];
+  const content = h("div", { class: "padded stack" }, heading("Sign in"), why && notice("warn", why), ways);
   return h("main", { class: "lobby" }, brand(), card(null, content));
 }

@@ -21,10 +21,15 @@ export function changedFields(before, now) {
   return Object.fromEntries(Object.entries(now).filter(([name, value]) => !isSame(value, before[name])));
 }
 
-/** @param {unknown} value */
-function inWords(value) {
+/** @param {string} item */
+const quotedIfNeeded = (item) => (item.includes(",") ? `“${item}”` : item);
+
+/** @param {string} name @param {unknown} value */
+function inWords(name, value) {
+  if (name.endsWith("_at") && typeof value === "string") return new Date(value).toLocaleString();
   if (typeof value === "boolean") return value ? "on" : "off";
-  if (Array.isArray(value) && value.every((item) => typeof item === "string")) return value.join(", ") || "none";
+  if (Array.isArray(value) && value.every((item) => typeof item === "string"))
+    return value.map(quotedIfNeeded).join(", ") || "none";
   return typeof value === "object" && value !== null ? "different" : String(value ?? "none");
 }
 
@@ -34,7 +39,7 @@ function inWords(value) {
  */
 export function differences(before, now, labels) {
   const names = Object.keys(labels).filter((name) => !isSame(before[name], now[name]));
-  return names.map((name) => `${labels[name]} is now ${inWords(now[name])}`).join("; ");
+  return names.map((name) => `${labels[name]} is now ${inWords(name, now[name])}`).join("; ");
 }
 
 /**

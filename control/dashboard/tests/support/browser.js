@@ -3,6 +3,8 @@
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { mkdtemp, readFile, readdir, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { after } from "node:test";
 import { chromium, firefox } from "playwright-core";
@@ -12,6 +14,8 @@ export const IS_FIREFOX = process.env.BROWSER === "firefox";
 /** It stands for 127.0.0.1, but a browser does not trust it as it does that address. */
 export const PLAIN_HOST = "plain.test";
 export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
+
+const downloadsPath = await mkdtemp(join(tmpdir(), "shunt-downloads-"));
 
 function onPath(...names) {
   const candidates = process.env.PATH.split(delimiter).flatMap((directory) =>
@@ -26,14 +30,18 @@ function launchChromium() {
   return chromium.launch({ executablePath: onPath("chromium", "chromium-browser"), args });
 }
 
-/** A stock Firefox is driven by WebDriver BiDi. */
+/** A stock Firefox is driven by WebDriver BiDi. From 1.65, Playwright sends a command that Debian's Firefox lacks. */
 function launchFirefox() {
   const firefoxUserPrefs = { "network.dns.localDomains": PLAIN_HOST, "ui.prefersReducedMotion": 1 };
-  return firefox.launch({ channel: "moz-firefox", executablePath: onPath("firefox-esr", "firefox"), firefoxUserPrefs });
+  const executablePath = onPath("firefox-esr", "firefox");
+  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs, downloadsPath });
 }
 
 const browser = await (IS_FIREFOX ? launchFirefox() : launchChromium());
-after(() => browser.close());
+after(async () => {
+  await browser.close();
+  await rm(downloadsPath, { recursive: true, force: true });
+});
 
 /**
  * With `key: null` it is not signed in. `root` is the dashboard's address, if that is not the server's own, and
@@ -46,7 +54,8 @@ export async function open(test, server, address, { key = ADMIN_KEY, root = serv
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   page.faults = [];
-  page.on("pageerror", (error) => page.faults.push(error.stack));
+  // Firefox reports a violation as an error too.
+  page.on("pageerror", ({ stack }) => stack.startsWith("Content-Security-Policy") || page.faults.push(stack));
   page.on(
     "request",
     (request) => origins.includes(new URL(request.url()).origin) || page.faults.push(`asked for ${request.url()}`),
@@ -54,7 +63,8 @@ export async function open(test, server, address, { key = ADMIN_KEY, root = serv
   await context.exposeFunction("reportViolation", (directive) => page.faults.push(`broke ${directive}`));
   await context.addInitScript((stored) => {
     addEventListener("securitypolicyviolation", (event) => window.reportViolation(event.effectiveDirective));
-    if (stored && !sessionStorage.getItem("seeded"))
+    // Firefox also runs this in the blank page that comes first, which has no storage.
+    if (stored && location.host && !sessionStorage.getItem("seeded"))
       Object.assign(sessionStorage, { "shunt.key": stored, seeded: true });
   }, key);
   test.after(async () => {
@@ -78,6 +88,28 @@ export async function go(page, address) {
     await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
   }, `#/${address}`);
   await settled(page);
+}
+
+/** Returns the name and the text of the file that `start` saves. */
+export async function download(page, start) {
+  if (!IS_FIREFOX) {
+    const [file] = await Promise.all([page.waitForEvent("download"), start()]);
+    return { name: file.suggestedFilename(), text: await readFile(await file.path(), "utf8") };
+  }
+  // Playwright does not notice Firefox's download of a blob.
+  const earlier = await readdir(downloadsPath);
+  await start();
+  return eventually(async () => {
+    const name = (await readdir(downloadsPath)).find((each) => !earlier.includes(each) && !each.endsWith(".part"));
+    const text = await readFile(join(downloadsPath, name), "utf8");
+    assert.ok(text);
+    return { name, text };
+  });
+}
+
+/** Answers a request with what another address gives. Firefox cannot change a request's own address. */
+export async function answerFrom(route, url) {
+  return route.fulfill({ response: await route.fetch({ url }) });
 }
 
 export const button = (within, name) => within.getByRole("button", { name, exact: true });

@@ -57,7 +57,10 @@ export async function startProvider(test) {
       features: { devInteractions: { enabled: false } },
       cookies: { keys: [randomUUID()], long: { sameSite: "lax" } },
       ttl: { AccessToken: 600, Grant: 600, IdToken: 600, Interaction: 600, Session: 600 },
-      findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId, ...PEOPLE[accountId] }) }),
+      findAccount: (_, accountId) => ({
+        accountId,
+        claims: () => ({ sub: accountId, ...PEOPLE[accountId], ...self.changedClaims }),
+      }),
     });
     const answer = provider.callback();
     handle = (request, response) => {
@@ -72,6 +75,7 @@ export async function startProvider(test) {
   const self = {
     url,
     person: "ada",
+    changedClaims: {},
     /** A test may set a function that answers a request itself, and then returns true. */
     intercept: null,
     flags: ["--oidc-issuer", url, "--oidc-client-id", "shunt", "--oidc-scope", "profile,email,groups", ...grants],

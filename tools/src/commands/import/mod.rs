@@ -121,6 +121,7 @@ fn open_list(arguments: &Arguments) -> Result<ListFile> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    shunt_runtime::allocator::prefer_huge_pages();
     // An import makes an account that does not exist, which a mistyped id must not do.
     if let Some(account) = arguments.account.filter(|&account| account != Id::ADMIN) {
         let show_account = ApiCall::new("GET", &["accounts", &account.to_string()]);
