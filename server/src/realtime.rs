@@ -54,6 +54,8 @@ pub(crate) fn supervise(workers: &[Pid], stop: &OwnedFd) -> io::Result<()> {
 
 fn set_priority(thread: Pid, sched_priority: i32) -> io::Result<()> {
     let policy = if sched_priority == NORMAL { libc::SCHED_OTHER } else { libc::SCHED_RR };
+    // The kernel's threads for io_uring would inherit real time, and nothing supervises them.
+    let policy = policy | libc::SCHED_RESET_ON_FORK;
     // SAFETY: the kernel reads one `int` from the pointer, which outlives the call. musl has no wrapper that works.
     let status =
         unsafe { libc::syscall(libc::SYS_sched_setscheduler, thread.as_raw_pid(), policy, &raw const sched_priority) };

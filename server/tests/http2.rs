@@ -7,7 +7,7 @@ use common::http2::{
     check_any_frames, frame, greeting,
 };
 use common::{Answer, InMemory, LONG_TARGET_BYTES, NUMBERED_LINKS};
-use shunt_server::limits::{HTTP2_CONTINUATIONS, HTTP2_SPARE_FRAMES, HTTP2_STREAMS, TURN_ROOM_BYTES};
+use shunt_server::limits::{BODY_BYTES, HTTP2_CONTINUATIONS, HTTP2_SPARE_FRAMES, HTTP2_STREAMS, TURN_ROOM_BYTES};
 use shunt_server::{Drain, Next};
 
 const NO_ERROR: u32 = 0;
@@ -148,7 +148,7 @@ fn a_request_that_could_be_read_as_two_is_reset_and_the_connection_goes_on() {
 }
 
 #[test]
-fn a_small_body_is_awaited_and_a_large_one_is_not() {
+fn a_body_is_awaited_up_to_the_limit() {
     let mut conversation = Conversation::new();
     let (small, _) = conversation.ask(|client| client.request("POST", "/form", &[("content-length", "4")], 0));
     conversation.send(&frame(DATA, 0, small, b"ab"));
@@ -157,14 +157,23 @@ fn a_small_body_is_awaited_and_a_large_one_is_not() {
     conversation.send(&frame(DATA, END_STREAM, small, b"cd"));
     assert_eq!((conversation.response(small).field(":status"), conversation.response(small).reset), ("307", None));
 
-    let (large, _) = conversation.ask(|client| client.request("POST", "/form", &[], 0));
-    for _ in 0..3 {
-        conversation.send(&frame(DATA, 0, large, &[0; 16_000]));
+    for (last_flags, last_data, reset) in [(END_STREAM, &b""[..], None), (0, b"x", Some(NO_ERROR))] {
+        let (large, _) = conversation.ask(|client| client.request("POST", "/form", &[], 0));
+        conversation.send(&frame(DATA, 0, large, &[0; 1024]).repeat(BODY_BYTES as usize / 1024));
+        assert_eq!(conversation.response(large), Response::default());
+        conversation.send(&frame(DATA, last_flags, large, last_data));
+        assert_eq!((conversation.response(large).field(":status"), conversation.response(large).reset), ("307", reset));
     }
-    assert_eq!(
-        (conversation.response(large).field(":status"), conversation.response(large).reset),
-        ("307", Some(NO_ERROR))
-    );
+
+    // Whatever is already on its way for streams that were answered early does the connection no harm.
+    let too_long = [("content-length", "9000000")];
+    let early: Vec<_> =
+        (0..HTTP2_STREAMS).map(|_| conversation.ask(|client| client.request("POST", "/form", &too_long, 0))).collect();
+    for (id, response) in early {
+        assert_eq!((response.field(":status"), response.reset), ("307", Some(NO_ERROR)));
+        conversation.send(&frame(DATA, 0, id, &[0; 1024]).repeat(20));
+    }
+    conversation.expect_working();
 
     let (stalled, _) = conversation.ask(|client| client.request("POST", "/form", &[], 0));
     conversation.server.set_time(10);

@@ -31,6 +31,7 @@ test("after a lost answer, an edit and a new account are neither denied nor made
   loseAnswer(/^PATCH/);
   await button(page, "Edit").click();
   await labelled(page, "Title").fill("Mine");
+  await dialog(page).getByText("Routes, split").click();
   await labelled(page, "Password").fill("a secret");
   await button(page, "Save").click();
   await sees(page.getByRole("alert"), "This may have been done all the same.");
@@ -86,7 +87,10 @@ test("a slow read ends with its page, so its dialog opens over no other", async 
   const request = await hold(page, "**/v1/links/a");
   await button(page, "Edit /a").click();
   await request.arrived;
-  await Promise.all([page.waitForEvent("requestfailed"), go(page, "domains")]);
+  await go(page, "domains");
+  request.release();
+  // The held request would have been answered before a later one.
+  await page.evaluate(() => fetch("v1/links/a").then((response) => response.text()));
   assert.equal(await page.locator("dialog, .toast").count(), 0);
 });
 

@@ -125,8 +125,10 @@ pub(super) fn write_goaway(last_stream: u32, code: ErrorCode, out: &mut Vec<u8>)
     Frame { kind: GOAWAY, flags: 0, stream: 0, payload: payload.as_flattened() }.write(out);
 }
 
-pub(super) fn write_setting(name: u16, value: u32, out: &mut Vec<u8>) {
-    out.extend_from_slice(&header(6, SETTINGS, 0, 0));
-    out.extend_from_slice(&name.to_be_bytes());
-    out.extend_from_slice(&value.to_be_bytes());
+pub(super) fn write_settings(settings: &[(u16, u32)], out: &mut Vec<u8>) {
+    out.extend_from_slice(&header(6 * settings.len(), SETTINGS, 0, 0));
+    for (name, value) in settings {
+        out.extend_from_slice(&name.to_be_bytes());
+        out.extend_from_slice(&value.to_be_bytes());
+    }
 }

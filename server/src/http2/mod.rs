@@ -24,11 +24,15 @@ use self::frame::PREFACE;
 use self::session::Session;
 use self::turn::{Shared, Turn};
 use crate::context::Timeouts;
-use crate::limits::HTTP2_STREAMS;
+use crate::limits::{BODY_BYTES, HTTP2_STREAMS};
 use crate::meter::Meter;
 use crate::protocol::{Arrival, Drain, Progress, Protocol, Then};
 use crate::time::Now;
 use crate::wait::Wakeups;
+
+/// A stream's window has room for the largest body and its padding, so it is never widened.
+const SETTINGS: [(u16, u32); 2] =
+    [(frame::MAX_CONCURRENT_STREAMS, HTTP2_STREAMS as u32), (frame::INITIAL_WINDOW_SIZE, 2 * BODY_BYTES as u32)];
 
 /// Speaks `P`, or HTTP/2 with a client that begins so. A connection of HTTP/1 pays one branch for it.
 pub struct Http2<P> {
@@ -59,7 +63,7 @@ impl<P: Protocol> Http2<P> {
             *state = if input.starts_with(PREFACE) {
                 preface_bytes = PREFACE.len();
                 self.meter.http2_connections.add(1);
-                frame::write_setting(frame::MAX_CONCURRENT_STREAMS, HTTP2_STREAMS as u32, out);
+                frame::write_settings(&SETTINGS, out);
                 Version::Two(Box::new(Session::new(arrival, self.shared.now_ms, self.shared.held_bytes.clone())))
             } else if PREFACE.starts_with(input) {
                 return Progress::none(Then::Incomplete);

@@ -201,16 +201,13 @@ impl<P: Protocol> Turn<'_, P> {
 
     fn receive_data(&mut self, frame: Frame<'_>) -> Result<(), ErrorCode> {
         let data = frame.content()?;
-        // No stream is read beyond its first window, so only the connection's is ever widened.
         self.session.received_bytes += frame.payload.len() as u32;
         if self.session.received_bytes >= PAYLOAD_BYTES as u32 {
             let payload = &std::mem::take(&mut self.session.received_bytes).to_be_bytes();
             Frame { kind: frame::WINDOW_UPDATE, flags: 0, stream: 0, payload }.write(self.out);
         }
-        let position = self.session.position_of(frame.stream);
-        let is_read = position.is_some_and(|at| matches!(self.session.streams[at].stage, Stage::Receiving { .. }));
-        self.spend(u32::from(!is_read || data.len() < SMALL_DATA_BYTES))?;
-        match position {
+        self.spend(u32::from(data.len() < SMALL_DATA_BYTES))?;
+        match self.session.position_of(frame.stream) {
             Some(position) => self.receive_body(position, data, frame.has(END_STREAM)),
             None if self.is_ignored(frame.stream) => Ok(()),
             None => self.refuse(frame.stream, ErrorCode::StreamClosed),

@@ -1,17 +1,17 @@
 //! What one connection of HTTP/2 remembers between turns.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::allowance::Allowance;
 use super::frame::{self, ErrorCode};
 use super::hpack::Decoder;
 use super::stream::Stream;
+use crate::limits::HTTP2_STREAMS;
 use crate::protocol::Arrival;
 
 const DEFAULT_WINDOW: i64 = 65_535;
-/// The client may have sent more on a stream before it learnt of its reset. That is ignored for so many streams.
-const REMEMBERED_RESETS: usize = 16;
 
 /// How near the connection is to an orderly end.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +42,8 @@ pub struct Session<S> {
     pub(super) last_answer_ms: u64,
     pub(super) has_settings: bool,
     pub(super) has_answered: bool,
-    reset_streams: [u32; REMEMBERED_RESETS],
+    /// The latest ones. What the client sent on them before it learnt of the reset is ignored.
+    reset_streams: VecDeque<u32>,
     /// What its streams held after the last turn.
     held_bytes: usize,
     held_by_worker: Rc<Cell<usize>>,
@@ -64,7 +65,7 @@ impl<S> Session<S> {
             last_answer_ms: now_ms,
             has_settings: false,
             has_answered: false,
-            reset_streams: [0; REMEMBERED_RESETS],
+            reset_streams: VecDeque::new(),
             held_bytes: 0,
             held_by_worker,
         }
@@ -82,8 +83,8 @@ impl<S> Session<S> {
     /// Ends a stream, and leaves the connection open.
     pub(super) fn reset(&mut self, id: u32, code: ErrorCode, out: &mut Vec<u8>) {
         self.streams.retain(|stream| stream.exchange.id != id);
-        self.reset_streams.rotate_right(1);
-        self.reset_streams[0] = id;
+        self.reset_streams.truncate(HTTP2_STREAMS - 1);
+        self.reset_streams.push_front(id);
         frame::write_reset(id, code, out);
     }
 

@@ -2,7 +2,7 @@
 
 use super::frame::{DATA, END_STREAM, Frame, PAYLOAD_BYTES};
 use super::request::{self, Head};
-use crate::limits::FORM_BYTES;
+use crate::limits::{BODY_BYTES, FORM_BYTES};
 use crate::wait::WaitToken;
 
 /// What is needed to send a stream its answer.
@@ -26,8 +26,8 @@ pub(super) struct Stream<S> {
 }
 
 pub(super) enum Stage<S> {
-    /// The first `head_bytes` lack their last line, and the body follows them.
-    Receiving { head_bytes: usize, length: Option<u64> },
+    /// The first `head_bytes` lack their last line. The body follows them, as long as it may be a form.
+    Receiving { head_bytes: usize, body_bytes: u64, length: Option<u64> },
     /// The request is whole. With no token, it waits only for a turn.
     Waiting { state: Option<S>, token: Option<WaitToken> },
     /// The rest of the body waits for the client's window.
@@ -39,29 +39,30 @@ pub(super) struct WrongLength;
 
 impl<S> Stream<S> {
     pub fn receiving(exchange: Exchange, head: Head, text: &[u8], now_ms: u64) -> Self {
-        let stage = Stage::Receiving { head_bytes: text.len(), length: head.length };
+        let stage = Stage::Receiving { head_bytes: text.len(), body_bytes: 0, length: head.length };
         let mut stream = Self { exchange, stage, since_ms: now_ms, bytes: text.to_vec() };
         match head.length {
             _ if head.is_tunnel => stream.end_request(text.len(), 0),
-            Some(length) if length > FORM_BYTES as u64 => stream.end_request(text.len(), length),
+            Some(length) if length > BODY_BYTES => stream.end_request(text.len(), length),
             _ => {}
         }
         stream
     }
 
-    /// Only a password's form is ever read. A request with a larger body is answered without waiting for that.
+    /// Only a password's form is ever read, but any body within the limit is awaited. curl and HAProxy fail if they are
+    /// answered while they are still sending.
     pub fn receive(&mut self, data: &[u8], is_last: bool) -> Result<(), WrongLength> {
         self.exchange.is_request_open = !is_last;
-        let Stage::Receiving { head_bytes, length } = self.stage else { return Ok(()) };
-        let body_bytes = (self.bytes.len() - head_bytes + data.len()) as u64;
+        let Stage::Receiving { head_bytes, body_bytes, length } = self.stage else { return Ok(()) };
+        let body_bytes = body_bytes + data.len() as u64;
+        self.stage = Stage::Receiving { head_bytes, body_bytes, length };
         if length.is_some_and(|length| body_bytes > length || is_last && body_bytes < length) {
             return Err(WrongLength);
         }
-        let is_too_large = body_bytes > FORM_BYTES as u64;
-        if !is_too_large {
+        if body_bytes <= FORM_BYTES as u64 {
             self.bytes.extend_from_slice(data);
         }
-        if is_last || is_too_large {
+        if is_last || body_bytes > BODY_BYTES {
             self.end_request(head_bytes, body_bytes);
         }
         Ok(())

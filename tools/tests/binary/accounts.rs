@@ -17,7 +17,8 @@ fn create(node: &Node, key: &str, mut fields: Value) -> common::Answer {
 /// Returns every operation under `/v1`, from the server's own document, so that a new route cannot be missed.
 fn operations(node: &Node) -> Vec<(String, String)> {
     let document = node.api("GET /openapi.json").json;
-    let paths = document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/"));
+    let needs_key = |path: &str| path.starts_with("/v1/") && !path.starts_with("/v1/sign-in");
+    let paths = document["paths"].as_object().unwrap().iter().filter(|(path, _)| needs_key(path));
     paths
         .flat_map(|(path, item)| item.as_object().unwrap().keys().map(|method| (method.to_uppercase(), path.clone())))
         .collect()
@@ -58,8 +59,9 @@ fn no_route_lets_an_account_see_or_change_what_is_anothers() {
         let want = match (method.as_str(), path.as_str()) {
             ("GET", "/v1/me" | "/v1/links" | "/v1/tags" | "/v1/export" | "/v1/domains" | "/v1/webhooks") => 200,
             ("GET", "/v1/stats" | "/v1/stats/export" | "/v1/stats/campaigns" | "/v1/domains/{domain}/challenge") => 200,
-            ("POST", "/v1/import" | "/v1/imports") | ("GET", "/v1/changes") => 200,
-            ("POST", "/v1/bulk") | ("GET", "/v1/explain") => 422,
+            ("POST", "/v1/import" | "/v1/imports") | ("GET", "/v1/changes" | "/v1/people") => 200,
+            ("POST", "/v1/bulk" | "/v1/sign-out") | ("GET", "/v1/explain") => 422,
+            ("DELETE", "/v1/people/{id}/sign-ins") => 404,
             ("POST", "/v1/links" | "/v1/links/batch" | "/v1/domains" | "/v1/webhooks") => 422,
             ("GET", "/v1/accounts/{id}") | ("GET" | "PATCH", "/v1/domains/{domain}") | (_, "/v1/webhooks/{id}") => 404,
             _ if ["/keys", "/files", "/v1/links/{code}", "/v1/changes/"].iter().any(|part| path.contains(part)) => 404,

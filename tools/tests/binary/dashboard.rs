@@ -63,13 +63,21 @@ fn a_browser_asks_again_for_each_file_and_gets_it_only_if_it_has_another() {
 fn a_key_is_told_whose_it_is_and_what_it_may_do() {
     let dir = TestDir::new();
     let node = dir.serve("");
-    let admin = json!({"account": null, "scope": "admin", "key_id": null, "monthly_quota": null});
+    let base_url = format!("http://{}", node.ready["redirects"]);
+    let server =
+        json!({"base_url": base_url, "base_host_isolated": false, "counts_clicks": true, "counts_countries": false});
+    let admin = json!({
+        "account": null, "scope": "admin", "key_id": null, "person": null, "monthly_quota": null, "server": server,
+    });
     assert_eq!(node.api("GET /v1/me").json, admin);
 
     node.send("POST /v1/plans", json!({"name": "small", "monthly_quota": 50}));
     let (id, _) = node.create_account(json!({"plan": "small"}));
     let key = node.send(&format!("POST /v1/accounts/{id}/keys"), json!({"scope": "read"}));
     let account = node.api(&format!("GET /v1/accounts/{id}")).json;
-    let reader = json!({"account": account, "scope": "read", "key_id": key.text("id"), "monthly_quota": 50});
+    let reader = json!({
+        "account": account, "scope": "read", "key_id": key.text("id"), "person": null, "monthly_quota": 50,
+        "server": server,
+    });
     assert_eq!(node.try_api(key.text("key"), "GET /v1/me", b"").unwrap().json, reader);
 }

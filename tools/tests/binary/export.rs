@@ -69,7 +69,9 @@ fn json_lines_come_back_identical() {
 
     let other = TestDir::new();
     other.write("links", &with_mail);
-    other.run("import links").expect_exit(0, "the scheme `mailto`, which needs a server with --allow-scheme");
+    other
+        .run("import links")
+        .expect_exit(0, "the scheme `mailto`, which this server does not allow; see --allow-scheme");
     assert_eq!(other.run("export").stdout, export);
 
     let other = TestDir::new();

@@ -36,6 +36,17 @@ fn curl(dir: &TestDir, url: &str, flags: &[&str]) -> String {
     run(curl.args(flags).arg(url), b"").stdout.trim().to_owned()
 }
 
+/// Returns the process, and the address at which it takes HTTP/1.1.
+fn start_haproxy(dir: &TestDir, node: &Node, server_options: &str) -> (BackgroundProcess, String) {
+    let address = format!("{}:8000", crate::common::unique_loopback_host());
+    let timeouts = "timeout connect 60s\n timeout client 60s\n timeout server 60s";
+    let server = format!("http-reuse always\n server s {} proto h2 {server_options}", node.ready["redirects"]);
+    dir.write("haproxy.cfg", format!("listen l\n mode http\n {timeouts}\n bind {address}\n {server}\n"));
+    let haproxy = BackgroundProcess::start(dir.program("haproxy").args(["-db", "-f", "haproxy.cfg"]));
+    eventually(|| TcpStream::connect(&address).is_ok());
+    (haproxy, address)
+}
+
 #[test]
 #[ignore = "needs curl and nghttp"]
 fn curl_and_nghttp_get_answers_and_their_clicks_count() {
@@ -43,6 +54,7 @@ fn curl_and_nghttp_get_answers_and_their_clicks_count() {
         let dir = TestDir::new();
         let node = serve(&dir, &format!("--io {io}"));
         node.create(json!({"alias": "locked", "long_url": TARGET, "password": "open sesame"}));
+        node.create(json!({"alias": "form", "long_url": TARGET, "redirect_status": 307}));
         dir.write("large", vec![b'x'; 300_000]);
         for root in [format!("http://{}", node.ready["redirects"]), format!("https://{}", node.ready["tls"])] {
             let version = if root.starts_with("https") { "--http2" } else { "--http2-prior-knowledge" };
@@ -51,6 +63,8 @@ fn curl_and_nghttp_get_answers_and_their_clicks_count() {
             let locked = format!("{root}/locked");
             assert_eq!(curl(&dir, &locked, &[version, "-d", "password=open+sesame"]), format!("2 303 {TARGET}"));
             assert_eq!(curl(&dir, &locked, &[version, "--data-binary", "@large"]), "2 413");
+            let posted = curl(&dir, &format!("{root}/form"), &[version, "--data-binary", "@large"]);
+            assert_eq!(posted, format!("2 307 {TARGET}"));
             // Its small windows and table, its padding and its CONTINUATION frames are all unusual.
             let odd = ["-v", "-w", "4", "-W", "5", "-c", "0", "-b", "9", "--continuation"];
             let urls = ["a", "absent"].map(|path| format!("{root}/{path}"));
@@ -79,12 +93,7 @@ fn haproxy_loses_no_visit_across_reloads() {
     let dir = TestDir::new();
     dir.write("shunt.toml", "");
     let node = serve(&dir, "--config shunt.toml --trusted-proxy 127.0.0.1");
-    let address = format!("{}:8000", crate::common::unique_loopback_host());
-    let timeouts = "timeout connect 60s\n timeout client 60s\n timeout server 60s";
-    let server = format!("http-reuse always\n server s {} proto h2 send-proxy-v2", node.ready["redirects"]);
-    dir.write("haproxy.cfg", format!("listen l\n mode http\n {timeouts}\n bind {address}\n {server}\n"));
-    let _haproxy = BackgroundProcess::start(dir.program("haproxy").args(["-db", "-f", "haproxy.cfg"]));
-    eventually(|| TcpStream::connect(&address).is_ok());
+    let (_haproxy, address) = start_haproxy(&dir, &node, "send-proxy-v2");
 
     let report = std::thread::scope(|scope| {
         let flags = ["-t1", "-c16", "-d4s", "--timeout", "60s", &format!("http://{address}/a")].map(String::from);
@@ -100,6 +109,24 @@ fn haproxy_loses_no_visit_across_reloads() {
         "{report}"
     );
     assert!(node.metric("shunt_http2_connections_total") > 0 && node.metric("shunt_http2_errors_total") == 0);
+}
+
+#[test]
+#[ignore = "needs HAProxy and curl"]
+fn a_large_body_holds_up_no_other_visit_behind_haproxy() {
+    let dir = TestDir::new();
+    let node = serve(&dir, "");
+    node.create(json!({"alias": "form", "long_url": TARGET, "redirect_status": 307}));
+    let (_haproxy, address) = start_haproxy(&dir, &node, "");
+    for bytes in [70_000, 200_000, 1_000_000, 3_000_000] {
+        dir.write("large", vec![b'x'; bytes]);
+        for _ in 0..10 {
+            let post = ["--max-time", "30", "-H", "Expect:", "--data-binary", "@large"];
+            assert_eq!(curl(&dir, &format!("http://{address}/form"), &post), format!("1.1 307 {TARGET}"), "{bytes}");
+            assert_eq!(curl(&dir, &format!("http://{address}/a"), &["--max-time", "30"]), format!("1.1 302 {TARGET}"));
+        }
+    }
+    assert_eq!(node.metric("shunt_http2_errors_total"), 0);
 }
 
 #[test]

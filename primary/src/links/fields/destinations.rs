@@ -113,7 +113,10 @@ fn read_list<'de, D: Deserializer<'de>, W: DeserializeOwned, T>(
         return Err(D::Error::custom(format!("it has more than {max_items} {noun}s")));
     }
     let converted = (1..).zip(items).map(|(number, item)| {
-        let written = serde_json::from_value(item).map_err(|cause| cause.to_string());
+        let written = serde_json::from_value(item).map_err(|cause| match crate::plain_words(&cause) {
+            words if words.starts_with("is wrong") => cause.to_string(),
+            words => format!("a value {words}"),
+        });
         written.and_then(|Object(written)| convert(written)).map_err(|cause| format!("in {noun} {number}, {cause}"))
     });
     converted.collect::<Result<_, _>>().map_err(D::Error::custom)

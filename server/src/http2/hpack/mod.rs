@@ -1,7 +1,7 @@
 //! HPACK, by RFC 7541.
 //!
-//! The crates for it allocate for every field, and take several times as long over a request as the rest of a redirect
-//! does. `docs/performance.md` has the measurement. The tests compare this decoder with one of them.
+//! The crates for it allocate for every field, and take at least four times a whole redirect's instructions over a
+//! request. `docs/performance.md` has the measurement. The tests compare this decoder with one of them.
 
 mod decoder;
 mod encoder;
