@@ -185,7 +185,8 @@ fn what_an_nginx_map_cannot_carry_over_is_reported() {
         read(text),
         [
             "nginx",
-            "5: `more.map` cannot be included: only `shunt import` with a file's name follows includes; its rules are missing",
+            "5: `more.map` cannot be included: includes cannot be followed here; `shunt import` with a file's name follows \
+             them; its rules are missing",
             "6: the entry for `/e` does not end in `;`",
             "8: a quote is not closed",
             "13: the entry for `/o` does not end in `;`",

@@ -122,7 +122,7 @@ fn ambiguous_or_ill_formed_requests_get_400_and_a_close() {
     ] {
         assert_eq!(outline(&[get(2), request.clone(), get(3)].concat()), "302 /to/2, 400, close", "{request:?}");
     }
-    assert_eq!(outline("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), "505, close");
+    assert_eq!(outline(&(get(2) + "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")), "302 /to/2, 505, close");
 }
 
 #[test]

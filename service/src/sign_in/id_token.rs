@@ -71,7 +71,8 @@ mod tests {
     use super::*;
 
     fn new_key() -> EncodingKey {
-        EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der())
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        EncodingKey::from_ec_der(pair.serialized_der())
     }
 
     fn claims_with(changes: Value) -> Value {

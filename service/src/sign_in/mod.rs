@@ -22,7 +22,7 @@ use url::Url;
 
 use self::claims::Claims;
 pub use self::grant::Grant;
-pub use self::provider::{Provider, ProviderError, parse_issuer};
+pub use self::provider::{Provider, ProviderError, Returned, parse_issuer};
 use crate::context::{Context, blocking};
 
 /// Anyone can begin a sign-in, so a provider that hangs must not take all the threads that other requests need.
@@ -49,13 +49,6 @@ pub struct Started {
     /// The provider sends this back.
     pub state: String,
     pub verifier: String,
-}
-
-/// What the browser has brought back from the provider.
-pub struct Returned {
-    pub code: String,
-    pub verifier: String,
-    pub redirect_uri: String,
 }
 
 pub async fn start(config: Arc<SignInConfig>, redirect_uri: String) -> Result<Started, SignInError> {

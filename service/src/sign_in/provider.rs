@@ -12,7 +12,6 @@ use shunt_runtime::outbound::{self, RequestError};
 use ureq::http::Response;
 use url::{Host, Url, form_urlencoded};
 
-use super::Returned;
 use super::claims::Claims;
 use super::id_token::{self, Expected};
 
@@ -26,6 +25,13 @@ pub struct Provider {
     /// A public client has none.
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
+}
+
+/// What the browser has brought back from the provider.
+pub struct Returned {
+    pub code: String,
+    pub verifier: String,
+    pub redirect_uri: String,
 }
 
 #[derive(Debug, thiserror::Error)]
