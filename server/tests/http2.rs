@@ -16,6 +16,9 @@ const REFUSED_STREAM: u32 = 7;
 const CANCEL: u32 = 8;
 const ENHANCE_YOUR_CALM: u32 = 11;
 
+/// The method, the path and further fields.
+type Request<'a> = (&'a str, &'a str, &'a [(&'a str, &'a str)]);
+
 struct Conversation {
     server: InMemory,
     client: Client,
@@ -64,7 +67,7 @@ impl Conversation {
 fn each_stream_of_a_batch_gets_what_its_request_gets_in_the_first_version() {
     let long_path = format!("/{}", "p".repeat(9000));
     let long_value = "v".repeat(40_000);
-    let requests: [(&str, &str, &[(&str, &str)]); 14] = [
+    let requests: [Request<'_>; 14] = [
         ("GET", "/a", &[]),
         ("GET", "/moved", &[]),
         ("GET", "/absent", &[]),
@@ -127,7 +130,7 @@ fn a_redirect_allocates_nothing_once_the_connection_is_warm() {
 fn a_request_that_could_be_read_as_two_is_reset_and_the_connection_goes_on() {
     let smuggled = "x\r\n\r\nGET /a HTTP/1.1\r\nHost: s.example";
     let mut conversation = Conversation::new();
-    let cases: [(&str, &str, &[(&str, &str)]); 11] = [
+    let cases: [Request<'_>; 11] = [
         ("GET", "/a", &[("agent", smuggled)]),
         ("GET", "/a", &[("cookie", "a\nb")]),
         ("GET", "/a", &[("a: b\r\nc", "d")]),
