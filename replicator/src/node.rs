@@ -137,7 +137,7 @@ impl Node {
         // It comes first, so that an error below closes the data.
         let mut running = RunningNode { node: Arc::clone(self), stop: None, thread: None };
         self.context.data().set_events(events)?;
-        // The blocking threads read and apply the log. Heartbeats stay at the workers' priority.
+        // The blocking threads read and apply the log. Heartbeats and edges stay ahead of them.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .on_thread_start(shunt_runtime::background::give_way_to_redirects)
             .enable_all()
@@ -147,6 +147,7 @@ impl Node {
         let node = Arc::clone(self);
         let (stop, stopping) = oneshot::channel();
         let run = move || {
+            let _urgent = shunt_runtime::urgent::UrgentThread::mark_current();
             runtime.block_on(node.run_until(stopping, task));
             runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
         };

@@ -3,7 +3,7 @@
 //! - [`time`], [`net`], [`channel`], [`Stop`] and [`Wakeup`] are how a node waits and how it reaches other nodes. They
 //!   are thin wrappers of tokio and the standard library. With the feature `simulation`, a test can put them on a
 //!   simulated clock and network.
-//! - [`background`] starts low-priority threads, and [`panics`] bounds what a panic costs.
+//! - [`background`] starts low-priority threads, [`urgent`] lists the opposite, and [`panics`] bounds what a panic costs.
 //! - [`allocator`] says how memory is taken from the kernel and given back.
 //! - [`outbound`] makes HTTP requests to servers that the operator has named.
 
@@ -19,6 +19,7 @@ mod signals;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 pub mod time;
+pub mod urgent;
 mod watched_file;
 
 pub use log_throttle::LogThrottle;

@@ -4,52 +4,76 @@
 //! several threads. A real-time one does not, but in a flood it would starve the writer and the heartbeats.
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
+use shunt_runtime::urgent;
 
 const CHECK_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
-/// A worker loses its real-time priority when it uses more than the first share of a core, until it is below the
-/// second.
-const BUSY: f64 = 0.8;
-const CALM: f64 = 0.6;
-
 const NORMAL: i32 = 0;
-const WORKER: i32 = 1;
-/// The supervising thread must get a turn beside a worker that never sleeps.
-const WATCHER: i32 = 2;
 
-struct Worker {
-    thread: Pid,
-    cpu_time: Duration,
+/// What a kind of thread is given.
+#[derive(Clone, Copy)]
+struct Terms {
     priority: i32,
+    /// A thread loses the priority when it uses more than this share of a core.
+    busy: f64,
+    /// It gets the priority back below this share.
+    calm: f64,
 }
 
-/// Adjusts the workers' priorities until `stop` is readable. It fails at once if the process may not use real time.
+struct Supervised {
+    cpu_time: Duration,
+    is_realtime: bool,
+}
+
+/// Adjusts the priorities of the workers and of the [`urgent`] threads until `stop` is readable. It fails at once if the
+/// process may not use real time.
 pub(crate) fn supervise(workers: &[Pid], stop: &OwnedFd) -> io::Result<()> {
-    set_priority(rustix::thread::gettid(), WATCHER)?;
-    let mut states: Vec<_> =
-        workers.iter().map(|&thread| Worker { thread, cpu_time: cpu_time(thread), priority: NORMAL }).collect();
+    // This thread must get a turn beside a worker that never sleeps. A limit of 2 leaves no step for urgent threads.
+    let take_priority = |priority| set_priority(rustix::thread::gettid(), priority).map(|()| priority);
+    let own_priority = take_priority(3).or_else(|_| take_priority(2))?;
+    let for_workers = Terms { priority: own_priority - 1, busy: 0.8, calm: 0.6 };
+    let for_urgent = Terms { priority: own_priority - 2, busy: 0.2, calm: 0.15 };
+
+    let mut states = HashMap::new();
     let mut checked_at = Instant::now();
     while !poll(&mut [PollFd::new(stop, PollFlags::IN)], Some(&CHECK_PERIOD)).is_ok_and(|ready| ready > 0) {
         let elapsed = std::mem::replace(&mut checked_at, Instant::now()).elapsed();
-        for worker in &mut states {
-            let earlier = std::mem::replace(&mut worker.cpu_time, cpu_time(worker.thread));
-            let share = worker.cpu_time.saturating_sub(earlier).div_duration_f64(elapsed);
-            let limit = if worker.priority == WORKER { BUSY } else { CALM };
-            let wanted = if share > limit { NORMAL } else { WORKER };
-            if wanted != worker.priority {
-                worker.priority = wanted;
-                set_priority(worker.thread, wanted)?;
+        let urgent = urgent::threads();
+        states.retain(|thread, _| workers.contains(thread) || urgent.contains(thread));
+        for (threads, terms) in [(workers, for_workers), (&urgent, for_urgent)] {
+            for &thread in threads {
+                let state = states.entry(thread).or_insert_with(|| Supervised::new(thread));
+                state.adjust(thread, terms, elapsed);
             }
         }
     }
-    // A worker may have ended already.
-    workers.iter().for_each(|&worker| _ = set_priority(worker, NORMAL));
+    workers.iter().chain(&*urgent::threads()).for_each(|&thread| set_if_alive(thread, NORMAL));
     Ok(())
+}
+
+impl Supervised {
+    fn new(thread: Pid) -> Self {
+        Self { cpu_time: cpu_time(thread), is_realtime: false }
+    }
+
+    fn adjust(&mut self, thread: Pid, terms: Terms, elapsed: Duration) {
+        let earlier = std::mem::replace(&mut self.cpu_time, cpu_time(thread));
+        let share = self.cpu_time.saturating_sub(earlier).div_duration_f64(elapsed);
+        self.is_realtime = share <= if self.is_realtime { terms.busy } else { terms.calm };
+        // It is set each time, because the supervisor of the workers before a reload takes it away as it ends.
+        set_if_alive(thread, if self.is_realtime { terms.priority } else { NORMAL });
+    }
+}
+
+/// A worker may have ended already. Nothing else can fail once a higher priority has been set.
+fn set_if_alive(thread: Pid, priority: i32) {
+    _ = set_priority(thread, priority);
 }
 
 fn set_priority(thread: Pid, sched_priority: i32) -> io::Result<()> {
@@ -95,28 +119,35 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "needs root, or `ulimit -r 2`"]
-    fn a_worker_has_precedence_only_while_it_leaves_time() {
+    #[ignore = "needs root, or `ulimit -r 3`"]
+    fn a_thread_has_precedence_only_while_it_leaves_time() {
         static IS_FLOODED: AtomicBool = AtomicBool::new(false);
-        let (id_sender, id_receiver) = mpsc::channel();
-        thread::spawn(move || {
-            id_sender.send(rustix::thread::gettid()).unwrap();
-            loop {
-                if !IS_FLOODED.load(Ordering::Relaxed) {
-                    thread::sleep(Duration::from_millis(1));
+        let [worker, urgent] = [false, true].map(|is_urgent| {
+            let (id_sender, id_receiver) = mpsc::channel();
+            thread::spawn(move || {
+                let _urgent = is_urgent.then(urgent::UrgentThread::mark_current);
+                id_sender.send(rustix::thread::gettid()).unwrap();
+                loop {
+                    if !IS_FLOODED.load(Ordering::Relaxed) {
+                        thread::sleep(Duration::from_millis(1));
+                    }
                 }
-            }
+            });
+            id_receiver.recv().unwrap()
         });
-        let worker = id_receiver.recv().unwrap();
         let stop = eventfd(0, EventfdFlags::CLOEXEC).unwrap();
         let signal = stop.try_clone().unwrap();
         let watcher = thread::spawn(move || supervise(&[worker], &stop));
-        for (is_flooded, priority) in [(false, WORKER), (true, NORMAL), (false, WORKER)] {
+        let await_priorities = |priorities: [i32; 2]| {
+            await_priority(worker, priorities[0]);
+            await_priority(urgent, priorities[1]);
+        };
+        for (is_flooded, priorities) in [(false, [2, 1]), (true, [NORMAL; 2]), (false, [2, 1])] {
             IS_FLOODED.store(is_flooded, Ordering::Relaxed);
-            await_priority(worker, priority);
+            await_priorities(priorities);
         }
         rustix::io::write(signal, &1u64.to_ne_bytes()).unwrap();
         watcher.join().unwrap().unwrap();
-        await_priority(worker, NORMAL);
+        await_priorities([NORMAL; 2]);
     }
 }

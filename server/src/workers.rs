@@ -165,7 +165,7 @@ impl Server {
             if let Ok(Err(cause)) = panics::contain("precedence", || realtime::supervise(&workers, stop.event()))
                 && was_asked_for
             {
-                tracing::warn!("--realtime has no effect ({cause}); it needs CAP_SYS_NICE, or `ulimit -r 2`");
+                tracing::warn!("--realtime has no effect ({cause}); it needs CAP_SYS_NICE, or `ulimit -r 3`");
             }
         };
         thread::Builder::new().name("precedence".into()).spawn(supervise).map(drop)

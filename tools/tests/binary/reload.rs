@@ -79,15 +79,18 @@ fn threads(dir: &TestDir, name: &str) -> usize {
 }
 
 #[test]
-#[ignore = "needs root, or `ulimit -r 2`"]
-fn a_worker_runs_in_real_time_where_that_is_allowed_also_after_a_reload() {
+#[ignore = "needs root, or `ulimit -r 3`"]
+fn workers_and_replication_run_in_real_time_where_that_is_allowed_also_after_a_reload() {
     let dir = TestDir::new();
     let node = dir.serve("--workers 1");
     let classes = || dir.program("ps").args(["-Lo", "class=,comm=", &dir.lock_holder().to_string()]).output().unwrap();
     for _ in 0..2 {
         eventually(|| {
             let classes = String::from_utf8(classes().stdout).unwrap();
-            classes.lines().filter_map(|line| line.strip_prefix("RR").map(str::trim)).eq(["worker-0", "precedence"])
+            let mut threads: Vec<_> =
+                classes.lines().filter_map(|line| Some(line.strip_prefix("RR")?.trim())).collect();
+            threads.sort_unstable();
+            threads == ["cluster", "precedence", "worker-0"]
         });
         assert!(signal(&node, &dir, Signal::HUP).contains(" is done: "));
     }
