@@ -85,6 +85,9 @@ impl Sample {
         request(node, "GET /missing", &[&format!("User-Agent: {BROWSER}")]);
         request(node, "GET /7", &[&format!("User-Agent: {PHONE}"), "Referer: https://r.example/"]);
         eventually(|| node.try_api(&sample.key, "GET /v1/stats", b"").unwrap().json["clicks"] == CLICKS);
+        // Each group reports its count to the others once a second.
+        let own_account = format!("GET /v1/accounts/{}", sample.account);
+        eventually(|| node.api(&own_account).json["links_this_month"] == NUMBERED_LINKS + 3);
         eventually(|| node.api("GET /v1/stats/misses").body.contains("missing"));
         eventually(|| ["expired", "denied"].iter().all(|code| request(node, &format!("HEAD /{code}"), &[]) == 410));
         sample
