@@ -36,6 +36,8 @@ pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
     if !(seen.visits / 2..=seen.visits).contains(&clicks) {
         violations.push(format!("{} visits made {clicks} clicks", seen.visits));
     }
+    // The sinks have the lowest priority, so on a busy machine they are behind the stats.
+    _ = wait_for("the sinks", || clicks_in_sinks(lab, "landmark").ok().filter(|&rows| rows >= seen.visits / 2));
     let in_sinks = clicks_in_sinks(lab, "landmark")?;
     if !(seen.visits / 2..=seen.visits).contains(&in_sinks) {
         violations.push(format!("{} visits made {in_sinks} clicks in the sinks", seen.visits));
