@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rustix::net::{self, AddressFamily, SendFlags, SocketType};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
@@ -69,7 +70,9 @@ pub fn run(study: &Study<'_>) -> Result<String> {
 fn client_config(files: &Files, security: Security) -> Result<Option<Arc<ClientConfig>>> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(files.certificate())?)?;
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    // Not every nginx has the hybrid exchange, whose larger first message could cost a round trip.
+    let provider = CryptoProvider { kx_groups: vec![aws_lc_rs::kx_group::X25519], ..aws_lc_rs::default_provider() };
+    let builder = ClientConfig::builder_with_provider(provider.into());
     let mut config = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     config.enable_early_data = security == Security::EarlyData;
     if security == Security::FullHandshake {
