@@ -14,9 +14,9 @@ const MIN_GATHERED: u32 = 2;
 const BACKOFF_US: u64 = 100_000;
 /// The worker's share of its core is measured over this time.
 const LOAD_PERIOD_US: u64 = 20_000;
-/// A worker is busy from the first percentage until it is below the second. Waits themselves save up to half.
-const BUSY_PERCENT: u64 = 85;
-const CALM_PERCENT: u64 = 40;
+/// A worker is busy for one period after it has used this much. If that lasted longer, a brief stall would make
+/// requests wait from then on.
+const BUSY_PERCENT: u64 = 90;
 
 #[derive(Default)]
 pub(crate) struct Pacer {
@@ -46,11 +46,7 @@ impl Load {
         }
         let cpu_us = read_cpu_us();
         let percent = 100 * (cpu_us - self.cpu_us) / elapsed_us;
-        Self {
-            measured_at_us: now_us,
-            cpu_us,
-            is_busy: percent >= if self.is_busy { CALM_PERCENT } else { BUSY_PERCENT },
-        }
+        Self { measured_at_us: now_us, cpu_us, is_busy: percent >= BUSY_PERCENT }
     }
 }
 
@@ -99,12 +95,16 @@ mod tests {
 
     /// Returns the share of rounds that end in a wait, with a round every 20 µs and `per_round` reads in each.
     fn waiting_share(clients: usize, per_round: usize, busy_percent: u64) -> f64 {
+        waiting_share_with(clients, per_round, |now_us| now_us * busy_percent / 100)
+    }
+
+    fn waiting_share_with(clients: usize, per_round: usize, cpu_us_at: impl Fn(u64) -> u64) -> f64 {
         let mut pacer = Pacer::default();
         let mut windows = vec![0; clients];
         let mut next = (0..clients).cycle();
         let waits = (0..50_000).filter(|round| {
             next.by_ref().take(per_round).for_each(|client| pacer.count_read(&mut windows[client]));
-            pacer.wanted(round * 20, || round * 20 * busy_percent / 100).is_some()
+            pacer.wanted(round * 20, || cpu_us_at(round * 20)).is_some()
         });
         waits.count() as f64 / 50_000.0
     }
@@ -117,13 +117,19 @@ mod tests {
 
     #[test]
     fn many_busy_clients_share_wake_ups() {
-        assert!(waiting_share(256, 8, 90) > 0.97);
+        assert!(waiting_share(256, 8, 95) > 0.97);
     }
 
     #[test]
     fn on_a_core_with_time_to_spare_only_new_connections_wait() {
         assert!(waiting_share(256, 8, 60) < 0.01);
         assert!(waiting_share(1_000_000, 8, 60) > 0.99);
+    }
+
+    #[test]
+    fn waits_end_soon_after_the_core_has_time_again() {
+        let full_for_a_tenth = |now_us: u64| now_us * 3 / 4 + now_us.min(100_000) / 4;
+        assert!((0.07..0.13).contains(&waiting_share_with(256, 8, full_for_a_tenth)));
     }
 
     #[test]

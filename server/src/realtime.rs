@@ -37,7 +37,7 @@ pub(crate) fn supervise(workers: &[Pid], stop: &OwnedFd) -> io::Result<()> {
     // This thread must get a turn beside a worker that never sleeps. A limit of 2 leaves no step for urgent threads.
     let take_priority = |priority| set_priority(rustix::thread::gettid(), priority).map(|()| priority);
     let own_priority = take_priority(3).or_else(|_| take_priority(2))?;
-    let for_workers = Terms { priority: own_priority - 1, busy: 0.8, calm: 0.6 };
+    let for_workers = Terms { priority: own_priority - 1, busy: 0.8, calm: 0.75 };
     let for_urgent = Terms { priority: own_priority - 2, busy: 0.2, calm: 0.15 };
 
     let mut states = HashMap::new();
