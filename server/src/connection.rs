@@ -175,6 +175,18 @@ impl<S> Connection<S> {
         self.unread.capacity() + self.unsent.capacity()
     }
 
+    /// Returns whether its idle time is over and it wants a last turn, in which it ends in good order.
+    pub fn begin_last_turn<P: Protocol<State = S>>(&mut self, context: &mut Context<P>) -> bool {
+        let is_idle = self.unsent.is_empty() && self.phase == Phase::Open(Then::Idle);
+        let wants_turn = is_idle
+            && context.now_ms >= self.since_ms + context.idle_ms
+            && context.protocol.prepare_to_close(&mut self.state);
+        if wants_turn {
+            self.phase = Phase::Open(Then::Yield);
+        }
+        wants_turn
+    }
+
     /// Whether to close it now. `crowded` says that other clients are waiting to be accepted.
     pub fn is_overdue<P: Protocol>(&self, context: &Context<P>, crowded: bool) -> bool {
         let is_idle = self.unsent.is_empty() && matches!(self.phase, Phase::New | Phase::Open(Then::Idle));

@@ -313,12 +313,16 @@ impl<P: Protocol> Worker<P> {
 
     fn sweep(&mut self) {
         let crowded = !self.accepting;
-        self.sockets.retain(|_, socket| {
-            let overdue = socket.connection.is_overdue(&self.context, crowded);
-            if overdue {
-                socket.connection.close(&mut self.context);
+        self.sockets.retain(|id, socket| {
+            if !socket.connection.is_overdue(&self.context, crowded) {
+                return true;
             }
-            !overdue
+            if socket.connection.begin_last_turn(&mut self.context) {
+                self.turns.push_back(id);
+                return true;
+            }
+            socket.connection.close(&mut self.context);
+            false
         });
         self.turns.retain(|&id| self.sockets.contains(id));
         self.parked.retain(|id| self.sockets.contains(id));

@@ -34,6 +34,11 @@ pub trait Protocol {
     /// While this is set, the input is TLS early data, which someone on the path may be sending a second time.
     fn set_early_data(&mut self, _is_early: bool) {}
 
+    /// The connection has been idle for too long. Returns whether it wants a last turn, to tell the client that it ends.
+    fn prepare_to_close(&mut self, _state: &mut Self::State) -> bool {
+        false
+    }
+
     /// Appends answers to `out`, which has [`crate::limits::TURN_ROOM_BYTES`] to spare. Bytes that it does not
     /// consume come again, at the start of the next `input`.
     fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress;

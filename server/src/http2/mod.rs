@@ -123,6 +123,10 @@ impl<P: Protocol> Protocol for Http2<P> {
         self.inner.set_early_data(is_early);
     }
 
+    fn prepare_to_close(&mut self, state: &mut Self::State) -> bool {
+        matches!(state, Version::Two(session) if session.streams.is_empty())
+    }
+
     #[inline]
     fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress {
         match state {

@@ -326,11 +326,14 @@ impl<P: Protocol> Worker<P> {
         let is_full = self.acceptor.is_paused() || self.sockets.len() >= self.max_connections;
         let crowded = is_full && self.acceptor.has_waiting();
         for (id, socket) in &mut self.sockets {
-            if !socket.closing && socket.connection.is_overdue(&self.context, crowded) {
+            if socket.closing || !socket.connection.is_overdue(&self.context, crowded) {
+                continue;
+            }
+            if !socket.connection.begin_last_turn(&mut self.context) {
                 socket.closing = true;
                 socket.connection.close(&mut self.context);
-                self.deferred.push(id);
             }
+            self.deferred.push(id);
         }
         self.advance_deferred();
         self.acceptor.resume();

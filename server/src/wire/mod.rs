@@ -125,6 +125,14 @@ impl<P: Protocol> Protocol for Wire<P> {
         self.inner.anticipate(inputs);
     }
 
+    fn prepare_to_close(&mut self, state: &mut Self::State) -> bool {
+        let wants_turn = self.inner.prepare_to_close(&mut state.inner);
+        if wants_turn && let Stage::Tls(session) = &mut state.stage {
+            session.expect_turn_without_input();
+        }
+        wants_turn
+    }
+
     #[inline(always)]
     fn answer(&mut self, state: &mut Self::State, input: &[u8], out: &mut Vec<u8>) -> Progress {
         match state.stage {

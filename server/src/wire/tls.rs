@@ -161,6 +161,10 @@ impl Tls {
 }
 
 impl Session {
+    pub fn expect_turn_without_input(&mut self) {
+        self.then = Then::Yield;
+    }
+
     /// Takes whole records, about as many bytes as the largest has.
     fn decrypt(&mut self, input: &mut &[u8], requests: &mut Vec<u8>) -> Option<()> {
         let stop_at = input.len().saturating_sub(PLAIN_RECORD_BYTES);

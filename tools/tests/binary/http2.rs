@@ -1,12 +1,13 @@
 //! HTTP/2 with other people's clients. The server's own tests have its frames and limits.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::common::tls::Authority;
-use crate::common::{BackgroundProcess, Node, TestDir, eventually, run};
+use crate::common::tls::{Authority, Browser};
+use crate::common::{BackgroundProcess, Node, TIMEOUT, TestDir, eventually, run};
 
 const TARGET: &str = "https://t.example/";
 const AGENT: &str = "Mozilla/5.0 (X11; Linux x86_64) Firefox/140.0";
@@ -142,5 +143,28 @@ fn it_passes_the_tests_of_httpwg() {
         // The last of its 107 tests wants 200 for `POST /` with `te: trailers`. The stream is accepted, and gets 405.
         assert!(report.contains("106/107") && report.contains("left: 405"), "{report}");
         assert!(!report.contains("sends headers frame with te trailers"), "{report}");
+    }
+}
+
+/// Sends the preface and empty settings, and returns all that comes until the close.
+fn greet_and_fall_silent(mut stream: impl Read + Write) -> Vec<u8> {
+    stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").unwrap();
+    let mut frames = Vec::new();
+    stream.read_to_end(&mut frames).unwrap();
+    frames
+}
+
+#[test]
+fn an_idle_connection_is_told_that_it_ends() {
+    const GOAWAY_WITH_NO_ERROR: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    for io in ["uring", "epoll"] {
+        let dir = TestDir::new();
+        let node = serve(&dir, &format!("--io {io} --idle-timeout-seconds 1"));
+        let plain = TcpStream::connect(&node.ready["redirects"]).unwrap();
+        plain.set_read_timeout(Some(TIMEOUT)).unwrap();
+        assert!(greet_and_fall_silent(plain).ends_with(&GOAWAY_WITH_NO_ERROR));
+        let browser = Browser::trusting(&std::fs::read_to_string(dir.path("ca.pem")).unwrap());
+        let secure = browser.connect(&node.ready["tls"], "127.0.0.1").unwrap();
+        assert!(greet_and_fall_silent(secure).ends_with(&GOAWAY_WITH_NO_ERROR));
     }
 }

@@ -73,13 +73,17 @@ impl Browser {
         Some((connection, first_bytes))
     }
 
-    /// Connects to `address`, and requests `url`, which has the form `host/path`.
-    pub fn visit(&self, address: &str, url: &str) -> io::Result<HttpsVisit> {
-        let (host, path) = url.split_at(url.find('/').unwrap());
+    pub fn connect(&self, address: &str, host: &str) -> io::Result<StreamOwned<ClientConnection, TcpStream>> {
         let socket = TcpStream::connect(address)?;
         socket.set_read_timeout(Some(TIMEOUT))?;
         let connection = ClientConnection::new(Arc::clone(&self.0), ServerName::try_from(host.to_owned()).unwrap());
-        let mut stream = StreamOwned::new(connection.unwrap(), socket);
+        Ok(StreamOwned::new(connection.unwrap(), socket))
+    }
+
+    /// Connects to `address`, and requests `url`, which has the form `host/path`.
+    pub fn visit(&self, address: &str, url: &str) -> io::Result<HttpsVisit> {
+        let (host, path) = url.split_at(url.find('/').unwrap());
+        let mut stream = self.connect(address, host)?;
         let mut text = Vec::new();
         stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").as_bytes())?;
         stream.read_to_end(&mut text)?;
