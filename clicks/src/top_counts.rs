@@ -42,10 +42,6 @@ impl<K: Hash + Ord + Clone, const LIMIT: usize> TopCounts<K, LIMIT> {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.counts.is_empty()
-    }
-
     /// Returns up to `LIMIT` names, the highest count first.
     pub fn top(&self) -> Vec<(K, u64)> {
         let mut counts: Vec<(K, u64)> = self.counts.iter().map(|(name, &count)| (name.clone(), count)).collect();

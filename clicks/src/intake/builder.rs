@@ -1,14 +1,12 @@
 //! Builds a batch click by click.
 
-use compact_str::CompactString;
 use hashbrown::HashMap;
 use shunt_engine::UnixSeconds;
 
 use super::classifier::Profile;
+use super::misses::Misses;
 use crate::batch::{Dimensions, LinkName, SpoolBatch, Visit};
-use crate::miss_detail::{MissDetail, miss_id};
 use crate::software::{Software, UNKNOWN};
-use crate::top_counts::TopCounts;
 
 /// A batch is spooled early once it has this many clicks.
 const FULL_CLICKS: usize = 64 << 10;
@@ -16,15 +14,13 @@ const FULL_CLICKS: usize = 64 << 10;
 const FULL_NAME_BYTES: usize = 2 << 20;
 /// Past this many different dimensions in a batch, new ones lose their referrer.
 const MAX_DIMENSIONS: usize = 8192;
-const MAX_MISSED_PATHS: usize = 200;
 
 #[derive(Default)]
 pub(crate) struct BatchBuilder {
     batch: SpoolBatch,
     dimension_indexes: HashMap<(Dimensions, Software), u32>,
     names: Vec<u8>,
-    misses: TopCounts<CompactString, MAX_MISSED_PATHS>,
-    miss_details: TopCounts<CompactString, MAX_MISSED_PATHS>,
+    misses: Misses,
     visit_lost_detail: bool,
     clicks_without_detail: u64,
 }
@@ -74,22 +70,7 @@ impl BatchBuilder {
     }
 
     pub fn add_miss(&mut self, host: &[u8], path: &[u8], query: &[u8], referrer: &[u8]) {
-        // Browsers and crawlers ask every host for these, so they would crowd out the paths that people have missed.
-        if matches!(path, b"favicon.ico" | b"robots.txt") {
-            return;
-        }
-        let mut address = CompactString::from_utf8_lossy(shunt_engine::host_of(host));
-        address.make_ascii_lowercase();
-        address.push('/');
-        address.push_str(&String::from_utf8_lossy(path));
-        if !query.is_empty() {
-            self.miss_details.add(MissDetail::Query(&String::from_utf8_lossy(query)).encode(miss_id(&address)), 1);
-        }
-        // The page's own query may hold what is private to the visitor.
-        if let Some(page) = referrer.split(|&byte| byte == b'?').next().filter(|page| !page.is_empty()) {
-            self.miss_details.add(MissDetail::Referrer(&String::from_utf8_lossy(page)).encode(miss_id(&address)), 1);
-        }
-        self.misses.add(address, 1);
+        self.misses.add(host, path, query, referrer);
     }
 
     pub fn add_cdn_line(&mut self, second: UnixSeconds, hash: u64) {
@@ -105,9 +86,9 @@ impl BatchBuilder {
     }
 
     pub fn finish(mut self) -> FinishedBatch {
-        self.batch.more.miss_details = self.miss_details.top();
+        self.batch.more.miss_details = self.misses.details();
         FinishedBatch {
-            batch: SpoolBatch { names: self.names.into(), misses: self.misses.top(), ..self.batch },
+            batch: SpoolBatch { names: self.names.into(), misses: self.misses.addresses(), ..self.batch },
             clicks_without_detail: self.clicks_without_detail,
         }
     }

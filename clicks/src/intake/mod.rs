@@ -7,6 +7,7 @@ mod builder;
 mod classifier;
 mod countries;
 mod drainer;
+mod misses;
 mod recorder;
 mod split;
 
