@@ -23,12 +23,20 @@ pub fn read_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T,
 }
 
 /// Words serde's complaint about a value for people, to follow the value's name. serde itself names Rust's types.
-pub fn plain_words(cause: impl Display) -> String {
+pub(crate) fn plain_words(cause: impl Display) -> String {
     let cause = cause.to_string();
-    let wrong_value = cause.strip_prefix("invalid type: ").or(cause.strip_prefix("invalid value: "));
-    let Some((found, expected)) = wrong_value.and_then(|rest| rest.rsplit_once(", expected ")) else {
-        return format!("is wrong: {:.200}", cause.replace("unknown variant", "unknown value"));
-    };
+    wrong_value_words(&cause).unwrap_or_else(|| format!("is wrong: {}", other_words(&cause)))
+}
+
+/// Words any complaint for which [`wrong_value_words`] has none.
+pub fn other_words(cause: &str) -> String {
+    format!("{:.200}", cause.replace("unknown variant", "unknown value"))
+}
+
+/// Returns the words to follow a value's name, if serde's complaint is about its type or range.
+pub fn wrong_value_words(cause: &str) -> Option<String> {
+    let wrong_value = cause.strip_prefix("invalid type: ").or(cause.strip_prefix("invalid value: "))?;
+    let (found, expected) = wrong_value.rsplit_once(", expected ")?;
     let expected = expected.split(" at line ").next().unwrap_or_default();
     let expected = match expected.trim_start_matches("a nonzero ") {
         "u8" | "u16" | "u32" | "u64" | "usize" | "i32" | "i64" => {
@@ -38,7 +46,7 @@ pub fn plain_words(cause: impl Display) -> String {
             if let Some(number) =
                 found.strip_prefix("integer ").or(found.strip_prefix("floating point ").filter(is_huge))
             {
-                return format!("cannot be {number:.100}, which is out of its range");
+                return Some(format!("cannot be {number:.100}, which is out of its range"));
             }
             "a whole number".to_owned()
         }
@@ -57,7 +65,7 @@ pub fn plain_words(cause: impl Display) -> String {
             .find_map(|kind| scalar.strip_prefix(kind))
             .unwrap_or(scalar),
     };
-    format!("must be {expected}, and not {found:.100}")
+    Some(format!("must be {expected}, and not {found:.100}"))
 }
 
 /// Takes only an object, where a derived `Deserialize` would also take an array of the members.

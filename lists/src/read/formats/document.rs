@@ -95,9 +95,8 @@ pub fn read_entry<T: serde::de::DeserializeOwned>(entry: &serde_json::value::Raw
 
 /// Says why a piece of JSON cannot be read, without the names of Rust's types.
 pub fn unreadable(what: &str, cause: &str) -> String {
-    let words = shunt_primary::plain_words(cause);
-    match words.strip_prefix("is wrong: ") {
-        Some(cause) => format!("the {what} cannot be read: {cause}"),
-        None => format!("a value in the {what} {words}"),
+    match shunt_primary::wrong_value_words(cause) {
+        Some(words) => format!("a value in the {what} {words}"),
+        None => format!("the {what} cannot be read: {}", shunt_primary::other_words(cause)),
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 use shunt_engine::{Route, RouteCompiler, Share, Target, When};
 
-use crate::json::Object;
+use crate::json::{Object, wrong_value_words};
 use crate::links::address::parse_target_of_any_scheme;
 
 /// There is room for a route for each country.
@@ -113,9 +113,9 @@ fn read_list<'de, D: Deserializer<'de>, W: DeserializeOwned, T>(
         return Err(D::Error::custom(format!("it has more than {max_items} {noun}s")));
     }
     let converted = (1..).zip(items).map(|(number, item)| {
-        let written = serde_json::from_value(item).map_err(|cause| match crate::plain_words(&cause) {
-            words if words.starts_with("is wrong") => cause.to_string(),
-            words => format!("a value {words}"),
+        let written = serde_json::from_value(item).map_err(|cause| {
+            let cause = cause.to_string();
+            wrong_value_words(&cause).map_or(cause, |words| format!("a value {words}"))
         });
         written.and_then(|Object(written)| convert(written)).map_err(|cause| format!("in {noun} {number}, {cause}"))
     });

@@ -40,7 +40,7 @@ impl<T: ListValue> FieldType for JsonList<T> {
         if cell.is_blank() {
             return Ok(Some(T::default()));
         }
-        serde_json::from_str(cell.text()).map(Some).map_err(|cause| crate::plain_words(cause).into())
+        serde_json::from_str(cell.text()).map(Some).map_err(|cause| crate::json::plain_words(cause).into())
     }
 
     fn write_cell(value: &T, cell: &mut String) {
