@@ -33,13 +33,18 @@ pub fn judge(lab: &Lab, clients: Clients<'_>) -> Result<Vec<String>> {
         .collect();
     violations.extend(check_minting(&seen, listed));
     // A kill loses the clicks of its last moment, and a wipe those in the outbox.
-    if !(seen.visits / 2..=seen.visits).contains(&clicks) {
+    let expected_clicks = seen.visits / 2..=seen.visits;
+    if !expected_clicks.contains(&clicks) {
         violations.push(format!("{} visits made {clicks} clicks", seen.visits));
     }
     // The sinks have the lowest priority, so on a busy machine they are behind the stats.
-    _ = wait_for("the sinks", || clicks_in_sinks(lab, "landmark").ok().filter(|&rows| rows >= seen.visits / 2));
-    let in_sinks = clicks_in_sinks(lab, "landmark")?;
-    if !(seen.visits / 2..=seen.visits).contains(&in_sinks) {
+    let mut latest = Ok(0);
+    _ = wait_for("the sinks", || {
+        latest = clicks_in_sinks(lab, "landmark");
+        latest.as_ref().is_ok_and(|rows| rows >= expected_clicks.start()).then_some(())
+    });
+    let in_sinks = latest?;
+    if !expected_clicks.contains(&in_sinks) {
         violations.push(format!("{} visits made {in_sinks} clicks in the sinks", seen.visits));
     }
     violations.extend(damage.into_iter().flatten());

@@ -99,8 +99,10 @@ fn visit(address: &str, workload: Workload, links: usize, visits: usize) -> Resu
     let depth = workload.depth();
     for batch in requests.as_bytes().chunks_exact(depth * workload.request_bytes()).cycle().take(visits / depth) {
         stream.write_all(batch)?;
-        let statuses = lines.by_ref().filter(|line| line.starts_with("HTTP/")).take(depth);
-        ensure!(statuses.filter(|line| line.contains(" 302 ")).count() == depth, "a link was not served");
+        for _ in 0..depth {
+            let status = lines.find(|line| line.starts_with("HTTP/")).context("shunt has closed the connection")?;
+            ensure!(status.contains(" 302 "), "a link was answered with `{status}`");
+        }
     }
     Ok(())
 }
