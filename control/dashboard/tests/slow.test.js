@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import test from "node:test";
-import { button, confirm, dialog, go, labelled, open, sees } from "./support/browser.js";
+import { IS_FIREFOX, button, confirm, dialog, go, labelled, open, sees } from "./support/browser.js";
 import { startProxy } from "./support/proxy.js";
 import { serve } from "./support/server.js";
 
@@ -87,7 +87,8 @@ test("a slow read ends with its page, so its dialog opens over no other", async 
   const request = await hold(page, "**/v1/links/a");
   await button(page, "Edit /a").click();
   await request.arrived;
-  await go(page, "domains");
+  // Firefox does not report that a held request was aborted.
+  await Promise.all([IS_FIREFOX || page.waitForEvent("requestfailed"), go(page, "domains")]);
   request.release();
   // The held request would have been answered before a later one.
   await page.evaluate(() => fetch("v1/links/a").then((response) => response.text()));
