@@ -113,7 +113,7 @@ impl<'a> Examination<'a> {
     fn problems_of_members(&self) -> Vec<Problem> {
         let mut problems: Vec<_> =
             self.voters.iter().filter_map(|(member, status)| self.problem_of(member, status)).collect();
-        if 2 * problems.len() >= self.voters.len() && !self.voters.is_empty() && !self.node.route().reaches_primary() {
+        if 2 * problems.len() >= self.voters.len() && !self.voters.is_empty() && !self.has_primary() {
             let lacking: Vec<_> = problems.iter().map(|problem| problem.cause.clone()).collect();
             // What holds for one lost voter is wrong for a majority.
             problems.retain(|problem| problem.kind.is_refusal());
@@ -132,6 +132,13 @@ impl<'a> Examination<'a> {
         problems.extend(self.differing_settings());
         problems.extend(self.duplicate_names());
         problems
+    }
+
+    /// A leader that has lost its majority goes on sending heartbeats to a learner, so its own word counts too.
+    fn has_primary(&self) -> bool {
+        let denies_leading =
+            |status: &NodeStatus| self.own.leader.as_ref() == Some(&status.name) && status.leader.is_none();
+        self.node.route().reaches_primary() && !self.statuses().any(denies_leading)
     }
 
     fn problem_of(&self, member: &Member, status: &Result<NodeStatus, Error>) -> Option<Problem> {
