@@ -175,12 +175,10 @@ impl<S> Connection<S> {
         self.unread.capacity() + self.unsent.capacity()
     }
 
-    /// Returns whether its idle time is over and it wants a last turn, in which it ends in good order.
+    /// Gives an overdue connection one more turn, if its protocol has something to say. Returns whether it did.
     pub fn begin_last_turn<P: Protocol<State = S>>(&mut self, context: &mut Context<P>) -> bool {
-        let is_idle = self.unsent.is_empty() && self.phase == Phase::Open(Then::Idle);
-        let wants_turn = is_idle
-            && context.now_ms >= self.since_ms + context.idle_ms
-            && context.protocol.prepare_to_close(&mut self.state);
+        let awaits_client = self.unsent.is_empty() && matches!(self.phase, Phase::Open(Then::Idle | Then::Incomplete));
+        let wants_turn = awaits_client && context.protocol.prepare_to_close(&mut self.state);
         if wants_turn {
             self.phase = Phase::Open(Then::Yield);
         }

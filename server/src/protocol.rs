@@ -34,7 +34,7 @@ pub trait Protocol {
     /// While this is set, the input is TLS early data, which someone on the path may be sending a second time.
     fn set_early_data(&mut self, _is_early: bool) {}
 
-    /// The connection has been idle for too long. Returns whether it wants a last turn, to tell the client that it ends.
+    /// The connection is overdue. If this returns true, it gets one more turn, to tell the client that it ends.
     fn prepare_to_close(&mut self, _state: &mut Self::State) -> bool {
         false
     }

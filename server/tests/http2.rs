@@ -259,6 +259,26 @@ fn pings_do_not_keep_an_idle_connection_open() {
 }
 
 #[test]
+fn an_overdue_connection_names_its_last_stream_and_answers_no_later_one() {
+    let half_a_frame = &frame(PING, 0, 0, &[0; 8])[..12];
+    for (earlier, is_crossed) in [(&[][..], false), (&[], true), (half_a_frame, false)] {
+        let mut conversation = Conversation::new();
+        conversation.expect_working();
+        conversation.send(earlier);
+        let Conversation { server, client } = &mut conversation;
+        assert!(server.connection.begin_last_turn(&mut server.context));
+        let crossing_request = if is_crossed { client.get("/7").1 } else { Vec::new() };
+        let mut last_bytes = Vec::with_capacity(TURN_ROOM_BYTES);
+        server.connection.receive(&mut server.context, &crossing_request, &mut last_bytes);
+        client.receive(&last_bytes);
+        assert_eq!(client.goaways, [(1, NO_ERROR)]);
+        assert!(!client.has_answer(3));
+        assert_eq!(server.connection.next(), Next::Close);
+        assert!(!server.connection.begin_last_turn(&mut server.context));
+    }
+}
+
+#[test]
 fn a_drain_answers_the_streams_that_are_on_their_way() {
     let mut conversation = Conversation::new();
     conversation.server.context.start_draining(Drain::Handover);

@@ -20,7 +20,7 @@ mod turn;
 
 use std::sync::Arc;
 
-use self::frame::PREFACE;
+use self::frame::{ErrorCode, PREFACE};
 use self::session::Session;
 use self::turn::{Shared, Turn};
 use crate::context::Timeouts;
@@ -72,6 +72,11 @@ impl<P: Protocol> Http2<P> {
             };
         }
         let Version::Two(session) = state else { return self.answer(state, input, out) };
+        if session.is_overdue {
+            // A request that crosses this frame is past the last stream, so the client knows that it may send it again.
+            frame::write_goaway(session.last_stream, ErrorCode::NoError, out);
+            return Progress::none(Then::Close);
+        }
         match Turn::new(&mut self.inner, &mut self.shared, session, out).take(&input[preface_bytes..]) {
             Ok(progress) => Progress { consumed: preface_bytes + progress.consumed, ..progress },
             Err(_) => {
@@ -124,7 +129,8 @@ impl<P: Protocol> Protocol for Http2<P> {
     }
 
     fn prepare_to_close(&mut self, state: &mut Self::State) -> bool {
-        matches!(state, Version::Two(session) if session.streams.is_empty())
+        let Version::Two(session) = state else { return false };
+        !std::mem::replace(&mut session.is_overdue, true)
     }
 
     #[inline]

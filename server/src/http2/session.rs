@@ -42,6 +42,8 @@ pub struct Session<S> {
     pub(super) last_answer_ms: u64,
     pub(super) has_settings: bool,
     pub(super) has_answered: bool,
+    /// Its next turn only says that it ends.
+    pub(super) is_overdue: bool,
     /// The latest ones. What the client sent on them before it learnt of the reset is ignored.
     reset_streams: VecDeque<u32>,
     /// What its streams held after the last turn.
@@ -65,6 +67,7 @@ impl<S> Session<S> {
             last_answer_ms: now_ms,
             has_settings: false,
             has_answered: false,
+            is_overdue: false,
             reset_streams: VecDeque::new(),
             held_bytes: 0,
             held_by_worker,

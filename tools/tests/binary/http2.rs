@@ -146,25 +146,35 @@ fn it_passes_the_tests_of_httpwg() {
     }
 }
 
-/// Sends the preface and empty settings, and returns all that comes until the close.
-fn greet_and_fall_silent(mut stream: impl Read + Write) -> Vec<u8> {
-    stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").unwrap();
-    let mut frames = Vec::new();
-    stream.read_to_end(&mut frames).unwrap();
-    frames
+/// Opens a plain connection and one with TLS, which fall silent once the server has answered their settings.
+fn open_idle_connections(dir: &TestDir, node: &Node) -> [Box<dyn Read>; 2] {
+    fn greet(mut stream: impl Read + Write + 'static) -> Box<dyn Read> {
+        stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").unwrap();
+        stream.read_exact(&mut [0]).unwrap();
+        Box::new(stream)
+    }
+    let plain = TcpStream::connect(&node.ready["redirects"]).unwrap();
+    plain.set_read_timeout(Some(TIMEOUT)).unwrap();
+    let browser = Browser::trusting(&std::fs::read_to_string(dir.path("ca.pem")).unwrap());
+    [greet(plain), greet(browser.connect(&node.ready["tls"], "127.0.0.1").unwrap())]
 }
 
 #[test]
-fn an_idle_connection_is_told_that_it_ends() {
+fn an_idle_connection_is_told_that_it_ends_by_its_timeout_or_by_a_stop() {
     const GOAWAY_WITH_NO_ERROR: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
     for io in ["uring", "epoll"] {
-        let dir = TestDir::new();
-        let node = serve(&dir, &format!("--io {io} --idle-timeout-seconds 1"));
-        let plain = TcpStream::connect(&node.ready["redirects"]).unwrap();
-        plain.set_read_timeout(Some(TIMEOUT)).unwrap();
-        assert!(greet_and_fall_silent(plain).ends_with(&GOAWAY_WITH_NO_ERROR));
-        let browser = Browser::trusting(&std::fs::read_to_string(dir.path("ca.pem")).unwrap());
-        let secure = browser.connect(&node.ready["tls"], "127.0.0.1").unwrap();
-        assert!(greet_and_fall_silent(secure).ends_with(&GOAWAY_WITH_NO_ERROR));
+        for (idle_seconds, signal) in [(1, None), (600, Some(Signal::TERM))] {
+            let dir = TestDir::new();
+            let node = serve(&dir, &format!("--io {io} --idle-timeout-seconds {idle_seconds}"));
+            let connections = open_idle_connections(&dir, &node);
+            if let Some(signal) = signal {
+                node.signal(signal);
+            }
+            for mut connection in connections {
+                let mut frames = Vec::new();
+                connection.read_to_end(&mut frames).unwrap();
+                assert!(frames.ends_with(&GOAWAY_WITH_NO_ERROR), "{io} {signal:?} {frames:?}");
+            }
+        }
     }
 }
