@@ -15,6 +15,7 @@ mod manager;
 mod renewal;
 mod requested_waits;
 mod resolver;
+mod sessions;
 mod tickets;
 mod transport;
 

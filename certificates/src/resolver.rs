@@ -9,16 +9,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
-use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, ServerSessionMemoryCache};
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 use crate::certificate::Certificate;
 use crate::error::Error;
 use crate::files::CertificateFiles;
+use crate::sessions::SessionCache;
 use crate::tickets::{TicketKeys, Ticketer};
 
-/// The sessions that are kept for early data. Each takes about 300 bytes, and the oldest goes first.
-const KEPT_SESSIONS: usize = 100_000;
 /// It has room for a browser's request, and stays within what a client may send during a handshake.
 const EARLY_DATA_BYTES: u32 = 8192;
 
@@ -103,7 +102,7 @@ impl Certificates {
                     Arc::new(Ticketer { shared: Arc::clone(&self.ticket_keys), own: aws_lc_rs::Ticketer::new()? });
             }
             Resumption::EarlyData => {
-                config.session_storage = ServerSessionMemoryCache::new(KEPT_SESSIONS);
+                config.session_storage = SessionCache::of_process();
                 config.max_early_data_size = EARLY_DATA_BYTES;
                 config.send_half_rtt_data = true;
             }

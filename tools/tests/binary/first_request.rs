@@ -52,6 +52,21 @@ fn a_session_resumes_on_another_edge_after_a_reload_and_after_a_restart_but_not_
 }
 
 #[test]
+fn a_session_for_early_data_outlasts_a_reload() {
+    let authority = Authority::new();
+    let dir = with_certificate(&authority);
+    dir.write("shunt.toml", "");
+    let node = dir.serve(&format!("{TLS_PORT} --tls-early-data true --config shunt.toml"));
+    let browser = Browser::trusting(&authority.pem());
+    let is_resumed = || browser.visit(&node.ready["tls"], "s.example/").unwrap().is_resumed;
+    assert!(!is_resumed());
+    dir.write("shunt.toml", "gone_seconds = 5");
+    node.signal(Signal::HUP);
+    eventually(|| node.log().contains("the reload is done"));
+    assert!(is_resumed());
+}
+
+#[test]
 fn early_data_is_answered_at_once_if_it_is_safe_to_repeat_and_a_replay_is_not_answered() {
     let authority = Authority::new();
     for io in ["uring", "epoll"] {
