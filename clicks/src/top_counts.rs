@@ -5,6 +5,9 @@ use std::hash::Hash;
 
 use hashbrown::HashMap;
 
+/// The rarest names are dropped only at this many times the limit, so a new name has time to show that it is busy.
+pub(crate) const NAMES_PER_KEPT: usize = 8;
+
 /// The counts are exact for up to `LIMIT` names. Past that the rarest are dropped, so a count may be too low, but is
 /// never too high.
 pub(crate) struct TopCounts<K, const LIMIT: usize> {
@@ -20,8 +23,7 @@ impl<K, const LIMIT: usize> Default for TopCounts<K, LIMIT> {
 }
 
 impl<K: Hash + Ord + Clone, const LIMIT: usize> TopCounts<K, LIMIT> {
-    /// The rarest names are dropped only at this size, so a new name has time to show that it is busy.
-    const CAPACITY: usize = 8 * LIMIT;
+    const CAPACITY: usize = NAMES_PER_KEPT * LIMIT;
 
     #[inline]
     pub fn add(&mut self, name: K, count: u64) {

@@ -1,7 +1,7 @@
 //! Counts the misses of one batch.
 //!
-//! A scanner sends a flood of paths that each come once. So a miss allocates nothing, and only the names that stay until
-//! the end of the batch become text.
+//! A scanner sends a flood of paths that each come once. So the names share one buffer, and only those that stay until
+//! the end of the batch get strings of their own.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -11,11 +11,11 @@ use compact_str::CompactString;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::miss_detail::{MissDetail, miss_id};
+use crate::top_counts::NAMES_PER_KEPT;
 
 /// A batch keeps this many paths, and as many details.
 const LIMIT: usize = 200;
-/// The rarest names are dropped only at this size, so a new name has time to show that it is busy.
-const CAPACITY: usize = 8 * LIMIT;
+const CAPACITY: usize = NAMES_PER_KEPT * LIMIT;
 const QUERY: u8 = 0;
 const REFERRER: u8 = 1;
 
@@ -43,9 +43,10 @@ impl Misses {
 
         // The page's own query may hold what is private to the visitor.
         let page = &referrer[..memchr::memchr(b'?', referrer).unwrap_or(referrer.len())];
+        let id = miss_id(&address).to_le_bytes();
         for (kind, text) in [(QUERY, query), (REFERRER, page)] {
             if !text.is_empty() {
-                self.details.add(&[&miss_id(&address).to_le_bytes(), &[kind], text]);
+                self.details.add(&[&id, &[kind], String::from_utf8_lossy(text).as_bytes()]);
             }
         }
     }
@@ -93,7 +94,8 @@ impl BusiestNames {
         let hash = self.hasher.hash_one(name);
         if let Some(entry) = self.entries.find_mut(hash, |entry| self.bytes[entry.name.clone()] == *name) {
             entry.count += 1;
-            return self.bytes.truncate(start);
+            self.bytes.truncate(start);
+            return;
         }
         self.entries.insert_unique(hash, Entry { hash, name: start..self.bytes.len(), count: 1 }, |entry| entry.hash);
         if self.entries.len() >= CAPACITY {
@@ -130,6 +132,16 @@ impl BusiestNames {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn referrers_that_read_the_same_are_counted_together() {
+        let mut misses = Misses::default();
+        for number in 0..1000_u16 {
+            let [high, low] = [number / 50, number % 50].map(|digit| 0x80 + digit as u8);
+            misses.add(b"s.example", b"wide", b"", &[b'r', high, low]);
+        }
+        assert_eq!(Vec::from_iter(misses.details().into_iter().map(|(_, count)| count)), [1000]);
+    }
 
     #[test]
     fn a_flood_of_paths_neither_grows_it_nor_hides_a_busy_one_that_comes_late() {
