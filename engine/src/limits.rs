@@ -1,5 +1,8 @@
 //! The sizes that bound a link and a visit.
 
+/// Browsers give up after this many redirects.
+pub const REDIRECT_HOPS: usize = 20;
+
 /// The longest code, as text. It keeps a record's key, and the number of a pattern's segments, small.
 pub const CODE_BYTES: usize = 1024;
 

@@ -10,6 +10,7 @@ use super::outcome::{Hop, MatchedLink, MatchedRecord, Outcome, Redirect, Resolut
 use super::search::{self, Lookup, Probe, Visit, Workspace};
 use crate::conditions::{Judge, Visitor};
 use crate::key::{Hashes, Host, host_of};
+use crate::limits::REDIRECT_HOPS;
 use crate::limits::REQUEST_TARGET_BYTES;
 use crate::link::UnixSeconds;
 use crate::path::WORST_CASE_BYTES;
@@ -18,9 +19,6 @@ use crate::slots::{Slot, Stem};
 use crate::smart::target_id;
 use crate::url::UrlParts;
 use crate::view::View;
-
-/// Browsers give up after this many redirects.
-const MAX_HOPS: usize = 20;
 
 /// Answers visits on one thread. All its buffers are allocated up front, for the longest request.
 ///
@@ -253,7 +251,7 @@ impl Resolver {
             let hit = self.find(view, &visit, now, &mut location).hit;
             let Some(hit) = hit.filter(|_| !location.is_empty()) else { return trail };
             let hop = Hop { key: hit.key(), serial: hit.serial, location: String::from_utf8_lossy(&location).into() };
-            trail.is_endless = trail.hops.len() == MAX_HOPS || trail.hops.contains(&hop);
+            trail.is_endless = trail.hops.len() == REDIRECT_HOPS || trail.hops.contains(&hop);
             if trail.is_endless {
                 return trail;
             }

@@ -2,12 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use shunt_engine::limits::REDIRECT_HOPS;
 use shunt_engine::rulesets::{Decision, Evaluator, Verdict};
 use shunt_engine::{DomainId, Hop, Host, Outcome, Resolver, Trail, UnixSeconds, View, Visit, Visitor};
 use url::Url;
 
-/// Browsers give up after this many redirects.
-const MAX_HOPS: usize = 20;
 /// It stands for the site's host, where a list names none.
 const ANY_HOST: &str = "site.invalid";
 
@@ -46,7 +45,7 @@ impl<'a> Browser<'a> {
             next = url.join(&hop.location);
             hop.location = hop.location.replacen(&format!("https://{ANY_HOST}"), "", 1);
             let hops = &mut journey.trail.hops;
-            journey.trail.is_endless = hops.len() == MAX_HOPS || hops.contains(&hop);
+            journey.trail.is_endless = hops.len() == REDIRECT_HOPS || hops.contains(&hop);
             if journey.trail.is_endless {
                 break;
             }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
+use shunt_engine::limits::REDIRECT_HOPS;
 use shunt_engine::{DomainId, Host, Reader};
 use shunt_groups::routing::TableRouter;
 use shunt_primary::Error;
@@ -13,8 +14,6 @@ use url::Url;
 use super::visit::{Request, Visit};
 use crate::context::Context;
 
-/// Browsers give up after this many redirects.
-const MAX_STEPS: usize = 20;
 const FETCH_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Chain {
@@ -27,11 +26,11 @@ pub struct Chain {
 pub struct Step {
     pub url: String,
     pub answer: Explanation,
-    pub rule: Option<RulePlace>,
+    pub rule: Option<RuleOrigin>,
 }
 
 #[derive(Clone)]
-pub struct RulePlace {
+pub struct RuleOrigin {
     pub ruleset: String,
     pub number: String,
     pub file: Option<String>,
@@ -45,7 +44,7 @@ pub(crate) struct Explainer {
     /// It is unset once a group has not answered in time, so that many visits do not each wait for it.
     may_wait: bool,
     /// The rules by their serials. They are read when the first rule answers.
-    rules: Option<HashMap<u64, RulePlace>>,
+    rules: Option<HashMap<u64, RuleOrigin>>,
 }
 
 impl Explainer {
@@ -88,10 +87,13 @@ impl Explainer {
             let next = answer.location.as_ref().and_then(|location| request.after_redirect(answer.status, location));
             let rule = if let Source::Rule(serial) = answer.source { self.rule(serial) } else { None };
             steps.push(Step { url: request.url(), answer, rule });
+            if next.is_some() && steps.len() > REDIRECT_HOPS {
+                return Ok(Chain { steps, is_loop: true });
+            }
             let Some(next) = next.filter(|next| self.is_served_here(&next.host, &request.host)) else {
                 return Ok(Chain { steps, is_loop: false });
             };
-            if steps.len() == MAX_STEPS || steps.iter().any(|step| step.url == next.url()) {
+            if steps.iter().any(|step| step.url == next.url()) {
                 return Ok(Chain { steps, is_loop: true });
             }
             request = next;
@@ -120,13 +122,13 @@ impl Explainer {
             || self.table.load().domain_of(authority.as_bytes()) != DomainId::ANY
     }
 
-    fn rule(&mut self, serial: u64) -> Option<RulePlace> {
+    fn rule(&mut self, serial: u64) -> Option<RuleOrigin> {
         let rules = self.rules.get_or_insert_with(|| {
             let mut rules = HashMap::new();
             for ruleset in self.table.load().rulesets().iter() {
                 // Of two rules that match the same visits, the first answers.
                 for counted in ruleset.counted_rules(&ruleset.definition()) {
-                    rules.entry(counted.serial).or_insert_with(|| RulePlace {
+                    rules.entry(counted.serial).or_insert_with(|| RuleOrigin {
                         ruleset: ruleset.name().into(),
                         number: counted.number,
                         file: counted.file.map(str::to_owned),

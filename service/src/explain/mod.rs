@@ -8,7 +8,7 @@ use shunt_primary::{Caller, Error, Refusal, Resource, StoredLink};
 use shunt_server::Source;
 
 pub(crate) use self::explainer::Explainer;
-pub use self::explainer::{Chain, RulePlace, Step};
+pub use self::explainer::{Chain, RuleOrigin, Step};
 pub use self::visit::Visit;
 use crate::context::Context;
 use crate::links;

@@ -8,6 +8,19 @@ use crate::common::{TestDir, eventually, numbered_table};
 const CHAIN: &str = "/a /b 301\n/b /c 301\n/c https://t.example/end 301\n";
 
 #[test]
+fn explain_allows_as_many_redirects_as_a_browser_does() {
+    let dir = TestDir::new();
+    let node = dir.serve("");
+    for (name, end) in [("away", "https://t.example/"), ("here", "/absent")] {
+        let steps = (2..=21).map(|left| format!("/{name}{left} /{name}{} 302\n", left - 1));
+        dir.write("_redirects", format!("{}/{name}1 {end} 302\n", String::from_iter(steps)));
+        dir.run(&format!("import _redirects --sync {name}")).expect_exit(0, "");
+        let is_loop = |redirects| node.api(&format!("GET /v1/explain?url=/{name}{redirects}")).json["is_loop"].clone();
+        assert_eq!([20, 21].map(is_loop), [false, true], "{name}");
+    }
+}
+
+#[test]
 fn explain_follows_a_chain_through_links_and_rules_and_counts_no_click() {
     let dir = TestDir::new();
     let node = dir.serve("");
