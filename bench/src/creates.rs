@@ -20,7 +20,7 @@ const TARGETS: usize = 256 * BATCH;
 
 /// Batches are kept up for this long, or in a brief run for so many times the length of all its rounds.
 const SUSTAINED_SECONDS: u32 = 60;
-const SUSTAINED_ROUNDS: u32 = 4;
+const SUSTAINED_ROUNDS: u32 = 5;
 
 /// Each list has the links a second of each round.
 #[derive(Default)]
