@@ -52,7 +52,9 @@ pub use check::{check_files, check_stats};
 pub use click_batch::ClickBatch;
 pub use error::{BotListError, BoxError, Error};
 pub use handover_spool::{HandoverImport, HandoverSpool};
-pub use intake::{BotList, ClickedLink, Countries, Destination, Recorder, Recorders, Visitor, client_address};
+pub use intake::{
+    BotList, ClickedLink, Countries, Destination, MAX_AGENT_BYTES, Recorder, Recorders, Visitor, client_address,
+};
 pub use link_id::{LinkId, SlotEpoch};
 pub use metrics::{ClickMetrics, SinkMetrics};
 pub use miss_detail::{MissDetail, miss_id};

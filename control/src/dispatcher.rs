@@ -16,7 +16,7 @@ use crate::app::{Api, App};
 use crate::auth::{AdminKeys, Client, bearer};
 use crate::cors::Cors;
 use crate::forward::{ForwardError, ForwardedCaller, Forwarder, headers};
-use crate::http::{Json, Problem, WriteOutcome, check_head_size};
+use crate::http::{Json, Problem, WAIT_FOR_EDGES, WriteOutcome, check_head_size};
 use crate::monitoring::Monitor;
 use crate::routes::Routes;
 use crate::usage::{Owner, RequestBody};
@@ -110,7 +110,7 @@ impl Dispatcher {
 
     async fn answer_here(&self, app: &App, client: Client, request: Request<RequestBody>) -> Response {
         let waits_for_edges =
-            request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "wait=edges"));
+            request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == WAIT_FOR_EDGES));
         let changes_config = changes_shared_config(&request);
         let mut response = self.routes.answer_keyed(app, client, request).await;
         if response.status().is_success() {
@@ -247,6 +247,8 @@ fn changes_shared_config<B>(request: &Request<B>) -> bool {
     !is_read(request) && !path.starts_with("/v1/links") && !is_about_voters
 }
 
+/// A node of a cluster answers before any handler runs, so this reads `local` as `api/cluster.rs` does.
+///
 /// Returns `None` for any other request, and for a value of `local` that the route has to refuse.
 fn wants_local_status<B>(request: &Request<B>) -> Option<bool> {
     if request.method() != Method::GET || request.uri().path() != "/v1/cluster" {

@@ -25,11 +25,11 @@ pub fn read_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T,
 /// Words serde's complaint about a value for people, to follow the value's name. serde itself names Rust's types.
 pub(crate) fn plain_words(cause: impl Display) -> String {
     let cause = cause.to_string();
-    wrong_value_words(&cause).unwrap_or_else(|| format!("is wrong: {}", other_words(&cause)))
+    wrong_value_words(&cause).unwrap_or_else(|| format!("is wrong: {}", short_complaint(&cause)))
 }
 
-/// Words any complaint for which [`wrong_value_words`] has none.
-pub fn other_words(cause: &str) -> String {
+/// Shortens a complaint of serde's for which [`wrong_value_words`] has no words.
+pub fn short_complaint(cause: &str) -> String {
     format!("{:.200}", cause.replace("unknown variant", "unknown value"))
 }
 

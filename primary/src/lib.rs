@@ -50,7 +50,7 @@ pub use credentials::Credential;
 pub use error::{ConsensusError, Error, Refusal, Resource, RoutingError, StorageError, Unavailable, WriteOutcome};
 pub use idempotency::IdempotentRequest;
 pub use jobs::{BackgroundJobs, RunningJobs, is_erased, rules_are_applied};
-pub use json::{Object, other_words, present, read_object, rfc_3339, wrong_value_words};
+pub use json::{Object, present, read_object, rfc_3339, short_complaint, wrong_value_words};
 pub use level::OutdatedEdges;
 pub use links::{
     CountedLinks, CreatedLink, Details, Edit, EditRequest, FormerAnswer, ImportBatch, ImportDetails, ImportRow,

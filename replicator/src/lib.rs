@@ -54,7 +54,9 @@ pub mod extension {
     pub use crate::context::{ExternalTables, NodeContext};
     pub use crate::data::{Data, Feed, FeedRead};
     pub use crate::edge_registry::{EdgeRegistry, Reporter};
-    pub use crate::net::timing::{HEARTBEAT_INTERVAL, REPORT_INTERVAL, REPORT_TIMEOUT, UPSTREAM_TIMEOUT};
+    pub use crate::net::timing::{
+        GOOD_LAG, HEARTBEAT_INTERVAL, MAX_LAG, REPORT_INTERVAL, REPORT_TIMEOUT, SEARCH_INTERVAL, UPSTREAM_TIMEOUT,
+    };
     pub use crate::net::{
         AuthenticatedPeer, CachedPeer, ClusterId, Dialer, Peer, Privilege, receive, receive_reply, refuse, reply, send,
     };

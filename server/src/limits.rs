@@ -92,7 +92,7 @@ pub(crate) const DRAIN_GRACE_MS: u64 = 200;
 /// reset.
 pub(crate) const HANDOVER_GRACE_MS: u64 = 1000;
 
-/// The most sockets that one worker listens on. io_uring keeps an accept waiting on each.
+/// The most sockets that one worker listens on. io_uring keeps at least one accept waiting on each.
 pub(crate) const LISTENERS: usize = 64;
 
 /// When no more connections fit, one that has finished no request for this long is closed.

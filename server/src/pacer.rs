@@ -14,8 +14,8 @@ const MIN_GATHERED: u32 = 2;
 const BACKOFF_US: u64 = 100_000;
 /// The worker's share of its core is measured over this time.
 const LOAD_PERIOD_US: u64 = 20_000;
-/// A worker is busy for one period after it has used this much. If that lasted longer, a brief stall would make
-/// requests wait from then on.
+/// A worker counts as busy if it used this share of its core in the last period. It does not stay busy down to a
+/// lower share, or one brief stall would make requests wait for as long as a moderate load lasts.
 const BUSY_PERCENT: u64 = 90;
 
 #[derive(Default)]

@@ -162,13 +162,13 @@ impl Server {
         let workers = self.thread_ids.clone();
         let stop = Arc::clone(&self.stop);
         let supervise = move || {
-            if let Ok(Err(cause)) = panics::contain("precedence", || realtime::supervise(&workers, stop.event()))
+            if let Ok(Err(cause)) = panics::contain("realtime", || realtime::supervise(&workers, stop.event()))
                 && was_asked_for
             {
                 tracing::warn!("--realtime has no effect ({cause}); it needs CAP_SYS_NICE, or `ulimit -r 3`");
             }
         };
-        thread::Builder::new().name("precedence".into()).spawn(supervise).map(drop)
+        thread::Builder::new().name("realtime".into()).spawn(supervise).map(drop)
     }
 
     pub fn driver(&self) -> Driver {

@@ -1,7 +1,5 @@
 //! Edits or deletes many links as one change. With several groups, this runs in the first one.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use shunt_engine::Key;
 use shunt_groups::call::{Call, CallKind};
@@ -13,12 +11,10 @@ use shunt_runtime::time::Instant;
 use crate::context::Context;
 use crate::links::{self, LinkName, ListLinks};
 use crate::routing::{self, AnswerHere};
-use crate::undo::LEFT_ALONE_PER_REQUEST;
+use crate::undo::{LEFT_ALONE_PER_REQUEST, WORKING_TIME};
 use crate::{changes, reputation, unvisited};
 
 pub const LINKS_PER_WRITE: usize = 1000;
-/// A request ends after this long, and says where the next should go on.
-const WORKING_TIME: Duration = Duration::from_secs(20);
 
 pub enum Selection {
     Filter {

@@ -1,7 +1,6 @@
 //! Gives links to another account.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::Key;
@@ -10,13 +9,11 @@ use shunt_primary::links::suits_account;
 use shunt_primary::{Caller, Error, Id, LinkFilter, StoredLink};
 use shunt_runtime::time::Instant;
 
+use crate::bulk::LINKS_PER_WRITE;
 use crate::context::Context;
 use crate::links::{self, LinkName, ListLinks};
 use crate::routing::{self, AnswerHere};
-
-const LINKS_PER_WRITE: usize = 1000;
-/// A request ends after this long, and says where the next should go on.
-const WORKING_TIME: Duration = Duration::from_secs(10);
+use crate::undo::WORKING_TIME;
 
 pub enum Selection {
     Named(Vec<LinkName>),

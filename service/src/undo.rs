@@ -24,7 +24,7 @@ use crate::routing::{self, AnswerHere, GroupAnswer};
 use crate::{changes, rules};
 
 /// A request ends after this long, and the next one goes on.
-const WORKING_TIME: Duration = Duration::from_secs(20);
+pub(crate) const WORKING_TIME: Duration = Duration::from_secs(20);
 /// A request also ends once it has this many names to report.
 pub(crate) const LEFT_ALONE_PER_REQUEST: usize = 10_000;
 /// Other writes wait while these are written.

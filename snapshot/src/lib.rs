@@ -1,10 +1,11 @@
-//! Everything that shunt keeps on disk: the write-ahead log, the table's segments, the manifest that names them, and
-//! the metadata store.
+//! The links' data on disk: the write-ahead log, the table's segments, the manifest that names them, and the metadata
+//! store.
 //!
 //! A [`Store`] makes a change durable before the table shows it. A [`Checkpoint`] compacts the table into segments and
 //! cuts the log. A [`CheckpointListing`] describes a checkpoint's files, and an [`IncomingCopy`] replaces a directory's
-//! data with a copy of them. Those two, the [`Lock`] and the [`MetadataStore`] use real files. All else goes through
-//! [`Disk`], which tests can replace. `docs/internals/formats.md` gives the bytes and argues each crash.
+//! data with a copy of them. Those two, the [`Lock`], the [`MetadataStore`], the [`HashCache`] and [`DiskUsage`] use
+//! real files. All else goes through [`Disk`], which tests can replace. `docs/internals/formats.md` gives the bytes and
+//! argues each crash.
 
 mod check;
 mod checkpoint;

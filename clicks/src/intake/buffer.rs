@@ -6,8 +6,8 @@ use shunt_engine::UnixSeconds;
 
 use crate::batch::{LinkName, serialize_bytes};
 
-/// A longer `User-Agent` is cut to this.
-pub(super) const MAX_AGENT_BYTES: usize = 512;
+/// A longer `User-Agent` is cut to this, for routes and stats alike.
+pub const MAX_AGENT_BYTES: usize = 512;
 /// A worker sends an agent's text once, and from then on refers to it by its index in a cache of this size.
 pub(super) const AGENT_CACHE_SIZE: usize = 256;
 

@@ -13,6 +13,7 @@ mod split;
 
 pub use self::address::client_address;
 pub use self::bots::BotList;
+pub use self::buffer::MAX_AGENT_BYTES;
 pub(crate) use self::builder::{BatchBuilder, FinishedBatch};
 pub(crate) use self::classifier::{Classifier, VisitorDetail};
 pub use self::countries::Countries;

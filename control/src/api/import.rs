@@ -126,7 +126,7 @@ pub(super) async fn import_list(
     Ok(Json(report?))
 }
 
-/// This route has always ignored parameters that it does not know.
+/// Unknown parameters are ignored, as released clients may send them.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct RowsQuery {

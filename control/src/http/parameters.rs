@@ -12,6 +12,9 @@ use utoipa::IntoParams;
 
 use super::problem::Problem;
 
+/// It may go with any request, and the dispatcher handles it.
+pub(crate) const WAIT_FOR_EDGES: &str = "wait=edges";
+
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 
@@ -24,8 +27,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
         let given = pairs.filter(|pair| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty()));
-        // `wait=edges` may go with any request, and the dispatcher handles it.
-        let given = given.filter(|&pair| pair != "wait=edges");
+        let given = given.filter(|&pair| pair != WAIT_FOR_EDGES);
         let query = given.collect::<Vec<_>>().join("&");
         let deserializer = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
         serde_path_to_error::deserialize(deserializer).map(Self).map_err(|error| {

@@ -226,7 +226,7 @@ impl Process {
         workers.server.hand_over();
         self.draining.retain(|thread| !thread.is_finished());
         // If no thread can be started, the workers are dropped right here.
-        if let Ok(thread) = thread::Builder::new().name("leaving".into()).spawn(|| drop(workers)) {
+        if let Ok(thread) = thread::Builder::new().name("draining".into()).spawn(|| drop(workers)) {
             self.draining.push(thread);
         }
     }

@@ -92,7 +92,7 @@ pub struct Settings {
     #[arg(long, value_name = "ADDRESS")]
     pub(crate) acme_email: Option<String>,
 
-    /// A directory with any of not-found.html, gone.html and disabled.html, in place of the built-in pages
+    /// A directory with pages such as not-found.html and gone.html, in place of the built-in ones
     #[arg(long, value_name = "DIR")]
     pub(crate) pages: Option<PathBuf>,
 

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use shunt_engine::Malformed;
 use shunt_engine::slots::GroupId;
 use shunt_replicator::extension::{
-    ClusterId, Dialer, NodeContext, Peer, REPORT_INTERVAL, UPSTREAM_TIMEOUT, receive_reply, send,
+    ClusterId, Dialer, GOOD_LAG, MAX_LAG, NodeContext, Peer, REPORT_INTERVAL, SEARCH_INTERVAL, UPSTREAM_TIMEOUT,
+    receive_reply, send,
 };
 use shunt_replicator::{Address, EdgeStatus, NetError, StatusReporter};
 use shunt_runtime::time::{Instant, sleep, timeout_at};
@@ -25,10 +26,6 @@ const FAILOVER_TIME: Duration = Duration::from_secs(2);
 /// The pause after every candidate has failed, during the failover time and after it.
 const FAST_RETRY: Duration = Duration::from_millis(50);
 const SLOW_RETRY: Duration = Duration::from_millis(250);
-/// A source that lags by this much is left, for one that lags by less than [`GOOD_LAG`].
-const MAX_LAG: Duration = Duration::from_secs(2);
-const GOOD_LAG: Duration = Duration::from_secs(1);
-const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_IDLE_PEERS: usize = 256;
 
 /// The nodes to which a mirror can subscribe.

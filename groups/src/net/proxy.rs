@@ -3,15 +3,13 @@
 
 use std::time::Duration;
 
-use shunt_replicator::extension::{HEARTBEAT_INTERVAL, UPSTREAM_TIMEOUT};
+use shunt_replicator::extension::{HEARTBEAT_INTERVAL, MAX_LAG, UPSTREAM_TIMEOUT};
 use shunt_replicator::{Address, Error, RouteError};
 use shunt_runtime::time::{Instant, sleep};
 
 use super::messages::GroupRequest;
 use super::topology::{Topology, addresses_of};
 
-/// An upstream that lags by more is left, if there is another.
-const MAX_LAG: Duration = Duration::from_secs(2);
 /// The mirrors bring later slot maps, but only once one of them is connected. An upstream that was itself still joining
 /// has named no group, so it must be asked again.
 const INTRODUCTION_INTERVAL: Duration = Duration::from_secs(1);

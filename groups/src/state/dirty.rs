@@ -1,4 +1,4 @@
-//! SentMarks what is written in a slot while the slot is being copied, so that it is sent again.
+//! Marks what is written in a slot while the slot is being copied, so that it is sent again.
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::Key;

@@ -58,7 +58,7 @@ pub(super) fn of_other_groups(changes: &mut Changes<'_>, key: &MetadataKey) -> R
     Ok(counts.sum_without(own))
 }
 
-/// SentMarks the counts that the commit batch has changed as unreported.
+/// Marks the counts that the commit batch has changed as unreported.
 pub(super) fn mark_written_counts(changes: &mut Changes<'_>) {
     let keys: Vec<MetadataKey> =
         changes.entries.written_keys().filter(|key| Space::Usage.contains(key)).cloned().collect();

@@ -21,6 +21,7 @@ mod link;
 mod listing;
 mod loops;
 mod mint;
+mod moving;
 mod owner;
 mod password;
 mod past_visits;
@@ -31,7 +32,6 @@ mod smart;
 mod spend;
 mod sweep_queue;
 mod takedown;
-mod transfer;
 mod words;
 mod write;
 
@@ -68,6 +68,7 @@ pub use self::listing::{
     Ranking, TagCount, are_tags_counted, count_earlier_tags, list_tags, merge_rankings, rank, tag_key, tag_spellings,
 };
 pub(crate) use self::mint::Minter;
+pub use self::moving::{adopt, erase, skip_reserved_codes};
 pub(crate) use self::owner::erase_owned;
 pub use self::owner::{suits_account, transfer};
 pub use self::password::{hash_imported_password, is_password_hash, is_right_password};
@@ -81,5 +82,4 @@ pub use self::spend::spend_clicks;
 pub use self::sweep_queue::schedule;
 pub(crate) use self::sweep_queue::unschedule;
 pub(crate) use self::takedown::{Takedown, is_up, lift_takedown, take_down, take_down_denied};
-pub use self::transfer::{adopt, erase, skip_reserved_codes};
 pub use self::write::{CreatedLink, create, delete, edit};

@@ -11,17 +11,12 @@ use super::upstream::{Upstream, serve_stored_table};
 use crate::context::NodeContext;
 use crate::data::markers;
 use crate::error::Error;
-use crate::net::timing::UPSTREAM_TIMEOUT;
+use crate::net::timing::{GOOD_LAG, MAX_LAG, SEARCH_INTERVAL, UPSTREAM_TIMEOUT};
 use crate::net::{Address, NetError, NodeStatus};
 use crate::route::Route;
 
 /// The pause after every candidate has failed.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// An edge that lags by more looks for another upstream.
-const MAX_LAG: Duration = Duration::from_secs(2);
-/// It moves only to one that lags by less than this.
-const GOOD_LAG: Duration = Duration::from_secs(1);
-const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 const CHECKPOINT_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Follower {

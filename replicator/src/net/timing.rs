@@ -10,5 +10,11 @@ pub const UPSTREAM_TIMEOUT: Duration = Duration::from_millis(1500);
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// An edge that sends no report for this long is no longer connected.
 pub const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// An edge looks for another upstream when its own lags by more than this.
+pub const MAX_LAG: Duration = Duration::from_secs(2);
+/// It moves only to one that lags by less than this.
+pub const GOOD_LAG: Duration = Duration::from_secs(1);
+/// How often it looks.
+pub const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 /// The longest that `?wait=edges` waits.
 pub(crate) const EDGE_WAIT_LIMIT: Duration = Duration::from_secs(3);

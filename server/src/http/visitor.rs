@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use shunt_clicks::{BotList, Countries, client_address};
+use shunt_clicks::{BotList, Countries, MAX_AGENT_BYTES, client_address};
 use shunt_engine::{Matcher, Platform, Visitor};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,8 +14,6 @@ use crate::protocol::{Arrival, PortKind};
 
 /// A worker remembers the platforms of this many agents, since a few of them make most visits.
 const CACHED_AGENTS: usize = 256;
-/// The stats read as much of an agent, so both tell the same platform.
-const MAX_AGENT_BYTES: usize = 512;
 
 /// Where a worker looks up a visitor's country, and whether it is a bot.
 #[derive(Clone, Default)]

@@ -21,7 +21,7 @@ pub enum LinkCommand {
     Get(LinkName),
     /// List links, the newest or the most clicked first
     List {
-        /// Text in the code, the target, the title or a tag
+        /// Words that must all be in the code, the target, the title or a tag; quote a phrase
         #[arg(long, short = 'q', value_name = "TEXT")]
         search: Option<String>,
         #[arg(long)]

@@ -10,7 +10,7 @@ use crate::api::ApiCall;
 #[derive(clap::Args, Serialize)]
 #[command(next_help_heading = "Without a code, these and --tag and --domain choose the links")]
 pub struct BulkFlags {
-    /// Text in the code, the target, the title or a tag
+    /// Words that must all be in the code, the target, the title or a tag; quote a phrase
     #[arg(long = "search", short = 'q', value_name = "TEXT", conflicts_with = "code")]
     q: Option<String>,
     #[arg(long, value_parser = ["active", "scheduled", "expired", "disabled"], conflicts_with = "code")]

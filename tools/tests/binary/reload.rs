@@ -90,7 +90,7 @@ fn workers_and_replication_run_in_real_time_where_that_is_allowed_also_after_a_r
             let mut threads: Vec<_> =
                 classes.lines().filter_map(|line| Some(line.strip_prefix("RR")?.trim())).collect();
             threads.sort_unstable();
-            threads == ["cluster", "precedence", "worker-0"]
+            threads == ["cluster", "realtime", "worker-0"]
         });
         assert!(signal(&node, &dir, Signal::HUP).contains(" is done: "));
     }

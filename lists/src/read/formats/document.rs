@@ -97,6 +97,6 @@ pub fn read_entry<T: serde::de::DeserializeOwned>(entry: &serde_json::value::Raw
 pub fn unreadable(what: &str, cause: &str) -> String {
     match shunt_primary::wrong_value_words(cause) {
         Some(words) => format!("a value in the {what} {words}"),
-        None => format!("the {what} cannot be read: {}", shunt_primary::other_words(cause)),
+        None => format!("the {what} cannot be read: {}", shunt_primary::short_complaint(cause)),
     }
 }

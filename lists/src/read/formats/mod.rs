@@ -3,6 +3,7 @@
 pub(super) mod apache;
 pub(super) mod caddy;
 pub(super) mod cloudflare;
+mod directive;
 pub(super) mod document;
 mod exported_rules;
 pub(super) mod firebase;

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use shunt_engine::rulesets::{Rule, Test};
 use shunt_engine::{Entries, Expression, OneOrMany, Scheme, ValueTest, When};
 
-use super::syntax::Directive;
+use crate::read::formats::directive::Directive;
 use crate::read::rules::on_scheme;
 use crate::read::text::quoted;
 

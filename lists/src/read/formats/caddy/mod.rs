@@ -9,7 +9,7 @@ use shunt_engine::Scheme;
 use shunt_engine::rulesets::Rule;
 
 use self::routes::SiteTranslator;
-use self::syntax::Directive;
+use crate::read::formats::directive::Directive;
 use crate::read::output::Output;
 use crate::read::rules::{VirtualHost, select_virtual_host};
 use crate::read::sample::Sample;

@@ -8,7 +8,7 @@ use shunt_engine::rulesets::{Pass, QueryMode, Rule, Then, is_reserved_header};
 
 use super::matchers::Matcher;
 use super::placeholders::Placeholders;
-use super::syntax::Directive;
+use crate::read::formats::directive::Directive;
 use crate::read::output::Output;
 use crate::read::rules::{nested, with_then};
 use crate::read::text::quoted;

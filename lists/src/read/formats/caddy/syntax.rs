@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::read::formats::directive::Directive;
 use crate::read::output::Output;
 use crate::read::rules::Origin;
 
@@ -9,28 +10,6 @@ use crate::read::rules::Origin;
 const MAX_DEPTH: usize = 16;
 /// Snippets that import each other twice would otherwise grow without bound.
 const MAX_DIRECTIVES: usize = 1_000_000;
-
-#[derive(Clone, Default)]
-pub(super) struct Directive {
-    /// The name, and then the arguments.
-    pub words: Vec<String>,
-    pub origin: Origin,
-    pub block: Option<Vec<Directive>>,
-}
-
-impl Directive {
-    pub fn name(&self) -> &str {
-        self.words.first().map_or("", String::as_str)
-    }
-
-    pub fn arguments(&self) -> Vec<&str> {
-        self.words.iter().skip(1).map(String::as_str).collect()
-    }
-
-    pub fn children(&self) -> &[Self] {
-        self.block.as_deref().unwrap_or_default()
-    }
-}
 
 /// Returns the sites, without the global options and the snippets.
 pub(super) fn parse(text: &str, output: &mut Output) -> Vec<Directive> {

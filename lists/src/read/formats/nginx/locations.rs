@@ -10,9 +10,9 @@ use std::cmp::Reverse;
 use shunt_engine::rulesets::{Pass, Rule, Test, Then};
 use shunt_engine::{Entries, Expression};
 
-use super::directive::Directive;
 use super::script::{Level, Translator};
 use super::variables::kept_groups;
+use crate::read::formats::directive::Directive;
 use crate::read::rules::{nested, with_then};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -5,9 +5,9 @@ use shunt_engine::rulesets::{Pass, QueryMode, Rule, Then};
 use shunt_engine::{Expression, Status};
 use shunt_primary::ImportRules;
 
-use super::directive::Directive;
 use super::variables::{Groups, Variables, kept_groups, own_variable};
 use crate::nginx_syntax::DOLLAR;
+use crate::read::formats::directive::Directive;
 use crate::read::item::Problem;
 use crate::read::output::{Output, Redirect};
 use crate::read::source::is_address;

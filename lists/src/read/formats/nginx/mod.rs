@@ -3,7 +3,6 @@
 //! `syntax` reads the directives. A map's literal entries become links, in `maps`. `servers`, `locations` and `script`
 //! translate the rest into rules, in the order in which nginx applies it.
 
-mod directive;
 mod locations;
 mod maps;
 mod script;

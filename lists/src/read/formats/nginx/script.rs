@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use shunt_engine::rulesets::{Pass, QueryMode, Rule, Test, Then, is_reserved_header};
 use shunt_engine::{Entries, Expression, Status};
 
-use super::directive::Directive;
 use super::maps::MapUse;
 use super::variables::{Groups, Variables, kept_groups, own_variable};
+use crate::read::formats::directive::Directive;
 use crate::read::output::Output;
 use crate::read::rules::{nested, with_then};
 use crate::read::text::quoted;

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use shunt_engine::rulesets::{Rule, Stage, Test};
 use shunt_engine::{Entries, Expression, Scheme};
 
-use super::directive::Directive;
 use super::locations::may_restart;
 use super::maps::{self, Effect, MapUse};
 use super::script::{Level, Translator, redirect_to_variable};
 use super::syntax::Statements;
 use super::variables::{Variables, own_variable, query_mark_rule};
+use crate::read::formats::directive::Directive;
 use crate::read::output::Output;
 use crate::read::rules::{VirtualHost, scheme_variables, select_virtual_host};
 

@@ -1,8 +1,8 @@
 //! Reads nginx's syntax a line at a time. Entries that stand in no block are imported at once, so that a list of them may
 //! be of any length. All else is held until the end.
 
-use super::directive::Directive;
 use super::maps;
+use crate::read::formats::directive::Directive;
 use crate::read::item::Problem;
 use crate::read::output::Output;
 use crate::read::rules::Origin;

@@ -1,8 +1,8 @@
-//! One statement of nginx's, with its block if it has one.
+//! One statement of an nginx or Caddy file, with its block if it has one.
 
 use crate::read::rules::Origin;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Directive {
     /// The name, and then the arguments.
     pub words: Vec<String>,
