@@ -1,6 +1,7 @@
 //! Gives links to another account.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shunt_engine::Key;
@@ -13,7 +14,9 @@ use crate::bulk::LINKS_PER_WRITE;
 use crate::context::Context;
 use crate::links::{self, LinkName, ListLinks};
 use crate::routing::{self, AnswerHere};
-use crate::undo::WORKING_TIME;
+
+/// A request ends after this long, and says where the next should go on.
+const WORKING_TIME: Duration = Duration::from_secs(10);
 
 pub enum Selection {
     Named(Vec<LinkName>),
